@@ -1,0 +1,1 @@
+"""Bayesian mixed-model GWAS and polygenic score scans."""

@@ -1,0 +1,1 @@
+"""One interface over bed, pgen, VCF/BCF and BGEN."""

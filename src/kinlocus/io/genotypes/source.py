@@ -1,0 +1,52 @@
+"""What every genotype format provides."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive variants, one row per effect allele, for every person in the file.
+
+    `variants` has `chromosome` (text: 1 to 22, X, Y, MT, or the contig's own name), `position`, `id`, `effect_allele`
+    and `other_allele`. `genotypes` is C-contiguous with one row per variant, in one of two forms:
+
+    - uint8, hard calls packed as in a .bed file: four people a byte from the low bits up, where 0, 1, 2 and 3
+      stand for two effect alleles, a missing call, one and none. Spare bits hold anything.
+    - float32, one dosage of the effect allele per person from 0 to 2, with NaN where it is missing.
+
+    Haploid calls, and males on X outside the pseudoautosomal regions, count 0 or 2.
+    """
+
+    variants: pl.DataFrame
+    genotypes: np.ndarray
+
+
+class Part(Protocol):
+    """A range of variants that any thread can load."""
+
+    def load(self) -> Block: ...
+
+
+class GenotypeSource(Protocol):
+    """One or more genotype files with the same people."""
+
+    @property
+    def people(self) -> pl.DataFrame:
+        """`fid`, `iid`, `father` and `mother` (text, null where unknown) and `sex` (1 male, 2 female, 0 unknown)."""
+
+    @property
+    def paths(self) -> list[Path]:
+        """Every file that is read."""
+
+    @property
+    def variant_count(self) -> int | None:
+        """None where only a full pass could tell."""
+
+    def parts(self, size: int) -> Iterator[Part]:
+        """The variants in file order, about `size` at a time. Each call starts a new pass."""

@@ -1,0 +1,1 @@
+"""The mixed model: null fit, scan and posteriors. Arrays only."""

@@ -1,0 +1,1 @@
+"""Each command's options. Standard library only, so that help is instant."""

@@ -1,0 +1,1 @@
+"""Kinship matrices and principal components. Arrays only."""

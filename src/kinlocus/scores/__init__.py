@@ -1,0 +1,1 @@
+"""Score tests from summary statistics. Arrays only."""
