@@ -1,0 +1,41 @@
+"""Options that name genotypes and choose people and variants from them."""
+
+from dataclasses import dataclass
+
+from kinlocus.options.common import FileOrData, FilePath, FilePaths, Names
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenotypeOptions:
+    bfile: FilePaths | None = None
+    """Prefix of .bed, .bim and .fam files; one, or one per chromosome."""
+    pfile: FilePaths | None = None
+    """Prefix of .pgen, .pvar and .psam files; one, or one per chromosome."""
+    vcf: FilePaths | None = None
+    """VCF or BCF files; one, or one per chromosome."""
+    bgen: FilePaths | None = None
+    """BGEN files; one, or one per chromosome."""
+    sample: FilePath | None = None
+    """The .sample file of the BGEN files."""
+    keep: FileOrData | None = None
+    """Use only the people listed in this file."""
+    remove: FileOrData | None = None
+    """Leave out the people listed in this file."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class VariantFilterOptions:
+    extract: FileOrData | None = None
+    """Use only the variants whose IDs this file lists."""
+    exclude: FileOrData | None = None
+    """Leave out the variants whose IDs this file lists."""
+    chr: Names | None = None
+    """Use only these chromosomes, such as 1-4,22,X."""
+    maf: float | None = None
+    """Skip variants with a lower minor allele frequency."""
+    mac: float = 5
+    """Skip variants with a lower minor allele count."""
+    geno: float | None = None
+    """Skip variants with a higher share of missing calls."""
+    hwe: float | None = None
+    """Skip variants with a lower P in the exact test of Hardy-Weinberg equilibrium."""
