@@ -1,0 +1,138 @@
+"""The bytes of a table, whatever holds them: a plain or compressed file, a workbook, or a table in memory."""
+
+import bz2
+import io
+import lzma
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+import zstandard
+from isal import igzip, isal_zlib
+
+from kinlocus.errors import InputError
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def is_path(source: object) -> bool:
+    return isinstance(source, str | Path)
+
+
+def stored_form(path: Path) -> Path | bytes:
+    """The path if it can be read as text again and again; the content of a pipe; a workbook as tab-separated text."""
+    with _read_errors(str(path)), path.open("rb") as file:
+        if not file.seekable():
+            return file.read()
+        return _workbook_text(path) if file.read(4) in _WORKBOOKS else path
+
+
+@contextmanager
+def open_bytes(stored: Path | bytes, name: str) -> Iterator[IO[bytes]]:
+    """The decompressed content. Failures to read or decode it inside the block become `InputError`."""
+    with _read_errors(name), io.BytesIO(stored) if isinstance(stored, bytes) else stored.open("rb") as file:
+        magic = file.read(4)
+        file.seek(0)
+        stream: Any = file
+        if magic.startswith(b"\x1f\x8b"):
+            stream = igzip.open(file, "rb")
+        elif magic == b"\x28\xb5\x2f\xfd":
+            stream = io.BufferedReader(_ZstandardReader(file))
+        elif magic.startswith(b"BZh"):
+            stream = bz2.BZ2File(file)
+        elif magic == b"\xfd7zX":
+            stream = lzma.LZMAFile(file)  # noqa: SIM115
+        with stream:
+            yield stream
+
+
+class _ZstandardReader(io.RawIOBase):
+    """The library's own stream reader takes a truncated file for a complete one."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._frame = zstandard.ZstdDecompressor().decompressobj()
+        self._pending = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._pending:
+            compressed = (self._frame.unused_data if self._frame.eof else b"") or self._file.read(1 << 18)
+            if not compressed:
+                if not self._frame.eof:
+                    raise EOFError
+                return 0
+            if self._frame.eof:
+                self._frame = zstandard.ZstdDecompressor().decompressobj()
+            self._pending = memoryview(self._frame.decompress(compressed))
+        size = min(len(buffer), len(self._pending))
+        buffer[:size] = self._pending[:size]
+        self._pending = self._pending[size:]
+        return size
+
+
+@contextmanager
+def _read_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{name}: no such file. Check the path.") from None
+    except IsADirectoryError:
+        raise InputError(f"{name} is a folder. Name the file.") from None
+    except UnicodeDecodeError as error:
+        near = error.object[max(error.start - 15, 0) : error.end + 15]
+        raise InputError(f"{name} is not UTF-8 text (near {near!r}). Save it as UTF-8.") from None
+    except EOFError:
+        raise InputError(f"{name} is truncated: its compressed data end early. Copy or download it again.") from None
+    except (OSError, zlib.error, isal_zlib.error, zstandard.ZstdError, lzma.LZMAError) as error:
+        raise InputError(f"{name} cannot be read: {error}.") from None
+
+
+def _workbook_text(path: Path) -> bytes:
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(path.read_bytes())
+        text = book.load_sheet(0, header_row=None, skip_rows=0, dtypes="string").to_polars()
+        numbers = book.load_sheet(0, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    except fastexcel.FastExcelError as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"{path} is not a readable workbook ({reason}). If it is a zip archive, unpack it.") from None
+    # The text form of a number cell is rounded to nine decimals, which would turn a small P into 0.
+    exact = text.select(
+        pl.when(cells.cast(pl.Float64, strict=False) != values).then(values.cast(pl.String)).otherwise(cells).alias(key)
+        for key, cells, values in zip(text.columns, text, numbers, strict=True)
+    )
+    return exact.write_csv(separator="\t", include_header=False).encode()
+
+
+def as_text(values: Any) -> pl.Series:
+    """A column in memory as text. Whole numbers lose their `.0`, which pandas adds wherever one is missing."""
+    if not isinstance(values, pl.Series):
+        if hasattr(values, "isna"):
+            values = values.astype(object).where(~values.isna(), None)
+        values = pl.Series(values.tolist() if hasattr(values, "tolist") else list(values), strict=False)
+    if values.dtype.is_float():
+        return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return values.cast(pl.String).str.strip_chars().replace("", None)
+
+
+def memory_columns(source: Any, name: str) -> dict[str, Any]:
+    """The columns of a polars or pandas table, or of a mapping."""
+    if isinstance(source, pl.LazyFrame):
+        source = source.collect()
+    if isinstance(source, pl.DataFrame):
+        return source.to_dict()
+    if hasattr(source, "reset_index") and hasattr(source, "columns"):
+        named_index = any(level is not None and level not in source.columns for level in source.index.names)
+        source = dict((source.reset_index() if named_index else source).items())
+    if not isinstance(source, Mapping):
+        raise InputError(f"{name} must be a path or a polars or pandas table, not {type(source).__name__}.")
+    if len({len(values) for values in source.values()}) > 1:
+        raise InputError(f"{name}: its columns differ in length.")
+    return {str(key): values for key, values in source.items()}
