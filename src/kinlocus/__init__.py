@@ -1,1 +1,49 @@
-"""Bayesian mixed-model GWAS and polygenic score scans."""
+"""Bayesian mixed-model GWAS and polygenic score scans.
+
+Every command is a function here: `kinlocus gwas` is `kinlocus.gwas`, and `kinlocus simulate cohort` is both
+`kinlocus.simulate.cohort` and `kinlocus.simulate_cohort`. Each loads on first use.
+"""
+
+from importlib import import_module
+from keyword import iskeyword
+from typing import TYPE_CHECKING, Any
+
+from kinlocus.errors import FitError as FitError
+from kinlocus.errors import InputError as InputError
+
+if TYPE_CHECKING:
+    pass
+
+__version__ = "0.1.0"
+
+# Each public function and its module in kinlocus.workflows. List it under TYPE_CHECKING too.
+_FUNCTIONS: dict[str, str] = {}
+_GROUPS = ("library", "simulate")
+
+
+class _Group:
+    """The functions of a command with subcommands. A Python keyword takes an underscore: `library.import_`."""
+
+    def __init__(self, name: str) -> None:
+        self._prefix = f"{name}_"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return __getattr__(self._prefix + name.rstrip("_"))
+
+    def __dir__(self) -> list[str]:
+        names = (name.removeprefix(self._prefix) for name in _FUNCTIONS if name.startswith(self._prefix))
+        return [f"{name}_" if iskeyword(name) else name for name in names]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _FUNCTIONS:
+        return getattr(import_module(f"kinlocus.workflows.{_FUNCTIONS[name]}"), name)
+    if name in _GROUPS:
+        return _Group(name)
+    raise AttributeError(f"module 'kinlocus' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return ["FitError", "InputError", "__version__", *_FUNCTIONS, *_GROUPS]

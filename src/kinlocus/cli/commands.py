@@ -1,0 +1,19 @@
+"""The table of commands."""
+
+from typing import NamedTuple
+
+
+class Command(NamedTuple):
+    options: str
+    """`module:class` within kinlocus.options. A field declared with `field(kw_only=False)` is positional."""
+    help: str
+    needs_out: bool = True
+
+
+# "simulate cohort" calls the public function kinlocus.simulate_cohort.
+COMMANDS: dict[str, Command] = {}
+
+GROUPS = {
+    "library": "Build, import or describe a library of polygenic scores.",
+    "simulate": "Simulate data with known truth.",
+}
