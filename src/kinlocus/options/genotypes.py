@@ -1,6 +1,7 @@
 """Options that name genotypes and choose people and variants from them."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from kinlocus.options.common import FileOrData, FilePath, FilePaths, Names
 
@@ -17,6 +18,10 @@ class GenotypeOptions:
     """BGEN files; one, or one per chromosome."""
     sample: FilePath | None = None
     """The .sample file of the BGEN files."""
+    bgen_ref: Literal["first", "last"] | None = None
+    """Which allele of the BGEN files is REF: first in UK Biobank's, last in plink2's default export."""
+    autosome_num: int = 22
+    """Number of autosomes, for species other than humans. The next numbers mean X, Y, XY and MT."""
     keep: FileOrData | None = None
     """Use only the people listed in this file."""
     remove: FileOrData | None = None

@@ -1,30 +1,42 @@
 """What every genotype format provides."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 import polars as pl
+
+MALE, FEMALE = 1, 2
+
+Wanted: TypeAlias = Callable[[pl.DataFrame], np.ndarray]
+"""From a block's `variants` to a flag for each one that is to be read."""
 
 
 @dataclass(frozen=True)
 class Block:
     """Consecutive variants, one row per effect allele, for every person in the file.
 
-    `variants` has `chromosome` (text: 1 to 22, X, Y, MT, or the contig's own name), `position`, `id`, `effect_allele`
-    and `other_allele`. `genotypes` is C-contiguous with one row per variant, in one of two forms:
+    `variants` has `chromosome` (text: 1 to 22, X, Y, MT, or the contig's own name), `position`, `id`, `effect_allele`,
+    `other_allele` and `diploid` (whether males have two copies; null on X where only the genome build could tell).
+    `genotypes` is C-contiguous with one row per variant, in one of two forms:
 
     - uint8, hard calls packed as in a .bed file: four people a byte from the low bits up, where 0, 1, 2 and 3
       stand for two effect alleles, a missing call, one and none. Spare bits hold anything.
     - float32, one dosage of the effect allele per person from 0 to 2, with NaN where it is missing.
 
-    Haploid calls, and males on X outside the pseudoautosomal regions, count 0 or 2.
+    Haploid calls, and males on X outside the pseudoautosomal regions, count 0 or 2. Females have no call on Y.
+    `sex` has each person's, as stated or as shown by haploid calls on X.
     """
 
     variants: pl.DataFrame
     genotypes: np.ndarray
+    sex: np.ndarray | None = None
+
+    def filter(self, flags: np.ndarray) -> "Block":
+        """The variants whose flag is true."""
+        return self if flags.all() else Block(self.variants.filter(flags), self.genotypes[flags], self.sex)
 
 
 class Part(Protocol):
@@ -48,5 +60,8 @@ class GenotypeSource(Protocol):
     def variant_count(self) -> int | None:
         """None where only a full pass could tell."""
 
-    def parts(self, size: int) -> Iterator[Part]:
-        """The variants in file order, about `size` at a time. Each call starts a new pass."""
+    def parts(self, size: int, wanted: Wanted | None = None) -> Iterator[Part]:
+        """The variants in file order, about `size` at a time. Each call starts a new pass.
+
+        Blocks hold only the `wanted` variants, and so may be empty. Genotypes of an empty block are not decoded.
+        """

@@ -1,0 +1,90 @@
+"""The rules that turn any format's variants and calls into a `Block`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from kinlocus.errors import InputError
+from kinlocus.io import chromosomes
+from kinlocus.io.genotypes.source import FEMALE, Block, Wanted
+from kinlocus.kernels.packed import PeopleSubset, packed_width
+
+VARIANT_SCHEMA = pl.Schema(
+    {
+        "chromosome": pl.String,
+        "position": pl.Int64,
+        "id": pl.String,
+        "effect_allele": pl.String,
+        "other_allele": pl.String,
+    }
+)
+
+
+@dataclass(frozen=True)
+class Genome:
+    """What the user said about the species and the coordinates."""
+
+    build: str | None = None
+    autosomes: int = chromosomes.HUMAN_AUTOSOMES
+
+    def label(self, variants: pl.DataFrame, origin: Path | str) -> pl.DataFrame:
+        """Normalise the chromosome names of a table in `VARIANT_SCHEMA`, and add `diploid`."""
+        written = variants["chromosome"]
+        names = [written[0]] if len(written) and (written == written[0]).all() else written.unique().to_list()
+        normal = {name: self._normalise(name, origin) for name in names}
+        chromosome = pl.col("chromosome")
+        if len(names) == 1 and normal[names[0]] not in ("X", "Y", "MT"):  # nearly every block
+            return variants.with_columns(chromosome=pl.lit(normal[names[0]]), diploid=True)
+        paired = [name for name in names if chromosomes.names_pseudoautosomal(name, self.autosomes)]
+        renamed = chromosome.replace(normal)
+        diploid = (
+            pl.when(chromosome.is_in(paired))
+            .then(True)
+            .when(renamed == "X")
+            .then(chromosomes.is_pseudoautosomal(pl.col("position"), self.build))
+            .otherwise(~renamed.is_in(["Y", "MT"]))
+        )
+        return variants.with_columns(renamed, diploid=diploid)
+
+    def _normalise(self, name: str, origin: Path | str) -> str:
+        normal = chromosomes.normalise_name(name, self.autosomes)
+        number = normal.lower().removeprefix("chr")
+        if number.isdecimal() and self.autosomes < int(number) < 100:
+            raise InputError(
+                f"{origin} has chromosome {name}, so it cannot be of a species with {self.autosomes} autosomes, where "
+                f"{self.autosomes + 1} means X. Give the number of autosomes with --autosome-num."
+            )
+        return normal
+
+
+def make_block(
+    variants: pl.DataFrame, read: Callable[[np.ndarray], np.ndarray], sex: np.ndarray, wanted: Wanted | None
+) -> Block:
+    """The wanted ones of labelled `variants`. `read` gives the genotypes of the rows whose flag is true."""
+    flags = np.ones(len(variants), dtype=np.bool_) if wanted is None else wanted(variants)
+    if not flags.any():
+        return Block(variants.clear(), np.empty((0, packed_width(len(sex))), dtype=np.uint8), sex)
+    block = Block(variants if flags.all() else variants.filter(flags), read(flags), sex)
+    if not block.variants["diploid"].all():
+        _blank_females_on_y(block, sex)
+    return block
+
+
+def flagged_rows(rows: np.ndarray, flags: np.ndarray) -> np.ndarray:
+    """`rows[flags]`, with no copy if all are true."""
+    return rows if flags.all() else rows[flags]
+
+
+def _blank_females_on_y(block: Block, sex: np.ndarray) -> None:
+    on_y = np.flatnonzero((block.variants["chromosome"] == "Y").to_numpy())
+    if not on_y.size:
+        return
+    females = np.flatnonzero(sex == FEMALE)
+    if block.genotypes.dtype == np.uint8:
+        low_bits = PeopleSubset(females, len(sex)).mask.view(np.uint8)[: block.genotypes.shape[1]]
+        block.genotypes[on_y] = block.genotypes[on_y] & ~(low_bits << 1) | low_bits
+    else:
+        block.genotypes[np.ix_(on_y, females)] = np.nan

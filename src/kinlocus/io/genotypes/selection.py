@@ -1,0 +1,156 @@
+"""Choosing variants: by chromosome and ID before they are read, and by their calls afterwards."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from kinlocus.errors import InputError
+from kinlocus.io.chromosomes import HUMAN_AUTOSOMES, names_pseudoautosomal, normalise_name
+from kinlocus.io.genotypes.ploidy import allele_totals, hardy_weinberg
+from kinlocus.io.genotypes.source import Block, GenotypeSource, Part
+from kinlocus.io.tables import read_list
+from kinlocus.kernels.packed import AlleleCounts, PeopleSubset, decode
+from kinlocus.options.common import Names
+from kinlocus.options.genotypes import VariantFilterOptions
+from kinlocus.parallel import ordered_map
+
+logger = logging.getLogger(__name__)
+
+SKIP_REASONS = ("geno", "monomorphic", "mac", "maf", "hwe")
+"""A variant that fails several filters gets the first of these."""
+_REASON_OF_CODE = pl.Series("reason", [None, *SKIP_REASONS])
+_ROUNDING = 1e-9
+_SMALLEST_VARIANCE = 1e-10
+
+
+class VariantFilter:
+    """plink2's variant filters. Its methods may be called from any thread."""
+
+    def __init__(self, options: VariantFilterOptions) -> None:
+        _check_limits(options)
+        self._options = options
+        self._extract = None if options.extract is None else _IdSet(read_list(options.extract))
+        self._exclude = None if options.exclude is None else _IdSet(read_list(options.exclude))
+        if self._extract is not None and not len(self._extract):
+            raise InputError("The list given with --extract holds no IDs.")
+        autosomes = getattr(options, "autosome_num", HUMAN_AUTOSOMES)
+        self.chromosomes = None if options.chr is None else _parse_chromosomes(options.chr, autosomes)
+
+    def parts(self, source: GenotypeSource, size: int) -> Iterator[Part]:
+        """The source's parts with --chr, --extract and --exclude applied, so that no other variant is decoded."""
+        selects = self.chromosomes is not None or self._extract is not None or self._exclude is not None
+        return source.parts(size, self.wanted if selects else None)
+
+    def wanted(self, variants: pl.DataFrame) -> np.ndarray:
+        """A flag for each variant that passes --chr, --extract and --exclude."""
+        flags = np.ones(variants.height, dtype=np.bool_)
+        if self.chromosomes is not None:
+            flags &= variants["chromosome"].is_in(self.chromosomes).to_numpy()
+        if self._extract is not None and flags.any():
+            flags &= self._extract.holds(variants["id"])
+        if self._exclude is not None and flags.any():
+            flags &= ~self._exclude.holds(variants["id"])
+        return flags
+
+    def select(self, block: Block) -> Block:
+        """The wanted variants of a block that did not come through `parts`."""
+        return block.filter(self.wanted(block.variants))
+
+    def skip_reasons(self, block: Block, counts: AlleleCounts, people: PeopleSubset) -> pl.Series:
+        """One of `SKIP_REASONS` for each variant, or null if it is to be tested. `counts` are those of `people`."""
+        return _REASON_OF_CODE.gather(self.skip_codes(block, counts, people))
+
+    def skip_codes(self, block: Block, counts: AlleleCounts, people: PeopleSubset) -> np.ndarray:
+        """`skip_reasons` as numbers: 0 to test a variant, else 1 + an index into `SKIP_REASONS`."""
+        options, totals = self._options, allele_totals(block, counts, people)
+        minor = np.minimum(totals.effect, totals.observed - totals.effect) * (1 + _ROUNDING)
+        fails = {"monomorphic": counts.variance < _SMALLEST_VARIANCE, "mac": minor < options.mac}
+        if options.geno is not None:
+            fails["geno"] = totals.expected_calls - counts.called > options.geno * totals.expected_calls + _ROUNDING
+        if options.maf is not None:
+            fails["maf"] = minor < options.maf * totals.observed
+        if options.hwe:
+            fails["hwe"] = hardy_weinberg(block, people) < options.hwe
+        codes = np.zeros(len(minor), dtype=np.uint8)
+        for code, reason in reversed(list(enumerate(SKIP_REASONS, start=1))):
+            if reason in fails:
+                codes[fails[reason]] = code
+        return codes
+
+
+def find_variants(source: GenotypeSource, ids: Sequence[str], threads: int = 1) -> Block:
+    """The named variants in the order given, with float32 dosages for every person in the file."""
+    names = pl.Series("id", ids, pl.String).unique(maintain_order=True)
+    named = _IdSet(names)
+    everyone = PeopleSubset(np.arange(source.people.height), source.people.height)
+    parts = source.parts(max(64, min(1 << 14, (1 << 24) // len(everyone))), lambda table: named.holds(table["id"]))
+    blocks: list[Block] = []
+    seen: dict[str, str] = {}
+    for block in ordered_map(lambda part: part.load(), parts, threads):
+        for row in block.variants.iter_rows(named=True):
+            place = "{chromosome}:{position}:{other_allele}:{effect_allele}".format(**row)
+            if row["id"] in seen:
+                raise InputError(
+                    f"The ID {row['id']!r} names more than one variant of the genotypes: {seen[row['id']]} and "
+                    f"{place}. Give each its own ID, for example with plink2 --set-all-var-ids."
+                )
+            seen[row["id"]] = place
+        if block.variants.height or not blocks:
+            blocks.append(block)
+    if absent := [name for name in names if name not in seen]:
+        raise InputError(f"The genotypes have no variant with the ID {', '.join(absent[:5])}. Check the spelling.")
+    row_of = {name: row for row, name in enumerate(seen)}
+    order = np.array([row_of[name] for name in names], dtype=np.int64)
+    dosages = np.concatenate([decode(block.genotypes, everyone) for block in blocks])
+    return Block(pl.concat([block.variants for block in blocks])[order], dosages[order], blocks[-1].sex)
+
+
+class _IdSet:
+    """Sorted hashes, since `is_in` would build its table of perhaps millions of IDs again for every block."""
+
+    def __init__(self, ids: pl.Series) -> None:
+        ids = ids.unique()
+        hashes = ids.hash().to_numpy()
+        order = np.argsort(hashes)
+        self._hashes, self._ids = hashes[order], ids.gather(order)
+        self._collided = self._ids.gather(np.flatnonzero(np.diff(self._hashes) == 0) + 1).to_list()
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def holds(self, ids: pl.Series) -> np.ndarray:
+        if not len(self):
+            return np.zeros(len(ids), dtype=np.bool_)
+        nearest = np.minimum(np.searchsorted(self._hashes, ids.hash().to_numpy()), len(self) - 1)
+        found = self._ids.gather(nearest).eq_missing(ids)
+        return (found | ids.is_in(self._collided) if self._collided else found).to_numpy()
+
+
+def _check_limits(options: VariantFilterOptions) -> None:
+    for name, highest in (("maf", 0.5), ("geno", 1), ("hwe", 1), ("mac", np.inf)):
+        value = getattr(options, name)
+        if value is not None and not 0 <= value <= highest:
+            allowed = "of 0 or more" if highest == np.inf else f"from 0 to {highest}"
+            raise InputError(f"--{name} is {value}. Give a number {allowed}.")
+
+
+def _parse_chromosomes(given: Names, autosomes: int) -> list[str]:
+    text = str(given) if isinstance(given, str | int) else ",".join(map(str, given))
+    numbered = [normalise_name(str(number), autosomes) for number in range(autosomes + 5)]
+    names: list[str] = []
+    for word in re.findall(r"[^\s,]+", re.sub(r"\s*-\s*", "-", text)):
+        ends = [normalise_name(end, autosomes) for end in word.split("-")]
+        if len(ends) == 2 and ends[0] in numbered:
+            if ends[1] not in numbered or numbered.index(ends[0]) > numbered.index(ends[1]):
+                raise InputError(f"--chr has the range {word!r}. Give two chromosomes in order, such as 1-22.")
+            names += numbered[numbered.index(ends[0]) : numbered.index(ends[1]) + 1]
+            continue
+        if names_pseudoautosomal(word, autosomes):
+            logger.info("--chr %s selects all of X, of which the pseudoautosomal regions are read as a part.", word)
+        names.append(normalise_name(word, autosomes))
+    if not names:
+        raise InputError("--chr is empty. Give chromosomes such as 1-4,22,X.")
+    return list(dict.fromkeys(names))

@@ -1,0 +1,194 @@
+"""Counting, decoding and packing genotypes, in both forms of `io.genotypes.source.Block`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numba import njit, types
+from numba.extending import intrinsic
+from numpy.typing import ArrayLike
+
+TWO_COPIES, MISSING, ONE_COPY, NO_COPY = 0, 1, 2, 3
+DOSAGE_OF_CODE = np.array([2, np.nan, 1, 0], dtype=np.float32)
+_DOSAGES_OF_BYTE = DOSAGE_OF_CODE[(np.arange(256)[:, None] >> np.arange(0, 8, 2)) & 3]
+_HARD_CALL_DISTANCE = 0.1  # plink2's default --hard-call-threshold
+
+
+def packed_width(people: int) -> int:
+    """Bytes in one packed row."""
+    return (people + 3) // 4
+
+
+class PeopleSubset:
+    """Some of a file's people, in any order. A person listed twice is decoded twice and counted once."""
+
+    def __init__(self, indices: ArrayLike, people_in_file: int) -> None:
+        self.indices = np.array(indices, dtype=np.int64)
+        self.people_in_file = people_in_file
+        if self.indices.size and not 0 <= self.indices.min() <= self.indices.max() < people_in_file:
+            raise IndexError(f"People are numbered from 0 to {people_in_file - 1}.")
+        self.included = np.zeros(people_in_file, dtype=np.bool_)
+        self.included[self.indices] = True
+        self.distinct = int(self.included.sum())
+        self.is_everyone = np.array_equal(self.indices, np.arange(people_in_file))
+        bits = np.zeros((-(-people_in_file // 32) * 32, 2), dtype=np.bool_)
+        bits[:people_in_file, 0] = self.included
+        self.mask = np.packbits(bits, bitorder="little").view(np.uint64)
+        """The low bit of each included person's two, 32 people a word."""
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def where(self, flags: np.ndarray) -> "PeopleSubset":
+        """Those for whom `flags`, which has an entry for each person in the file, is true."""
+        return PeopleSubset(self.indices[flags[self.indices]], self.people_in_file)
+
+
+@dataclass(frozen=True)
+class AlleleCounts:
+    """Per variant, over the people with a call. Mean and variance (ddof 0) are 0 where nobody has one."""
+
+    called: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+
+
+def count_alleles(genotypes: np.ndarray, subset: PeopleSubset) -> AlleleCounts:
+    """Number of calls, and mean and variance of the effect allele's dosage."""
+    genotypes = _checked(genotypes, subset)
+    if genotypes.dtype == np.uint8:
+        none, one, two = _count_packed(genotypes, subset.mask, subset.distinct)
+        called, total, squares = none + one + two, one + 2 * two, one + 4 * two
+    else:
+        called, total, squares = _sum_dosages(genotypes, subset.included)
+    divisor = np.maximum(called, 1)
+    mean = total / divisor
+    return AlleleCounts(called, mean, np.maximum(squares / divisor - mean * mean, 0))
+
+
+def count_genotypes(genotypes: np.ndarray, subset: PeopleSubset) -> np.ndarray:
+    """People with 0, 1 and 2 effect alleles, as [3, variants]. A dosage counts if within 0.1 of a whole number."""
+    genotypes = _checked(genotypes, subset)
+    packed = genotypes if genotypes.dtype == np.uint8 else pack(genotypes)
+    return _count_packed(packed, subset.mask, subset.distinct)
+
+
+def decode(genotypes: np.ndarray, subset: PeopleSubset) -> np.ndarray:
+    """Dosages as float32 [variants, people of the subset], with NaN for a missing call."""
+    genotypes = _checked(genotypes, subset)
+    if genotypes.dtype != np.uint8:
+        return genotypes.take(subset.indices, axis=1)
+    dosages = np.empty((len(genotypes), len(subset)), dtype=np.float32)
+    _decode(genotypes, subset.indices, subset.is_everyone, dosages)
+    return dosages
+
+
+def pack(dosages: ArrayLike) -> np.ndarray:
+    """Packed rows from [variants, people] dosages. Any value further than 0.1 from 0, 1 or 2 is a missing call."""
+    values = np.asarray(dosages)
+    return _pack(np.require(values, np.int8 if values.dtype == np.int8 else np.float32, ["C", "W"]))
+
+
+def _checked(genotypes: np.ndarray, subset: PeopleSubset) -> np.ndarray:
+    """The kernels check no bounds, and compile once for each kind of array."""
+    is_packed = genotypes.dtype == np.uint8
+    width = packed_width(subset.people_in_file) if is_packed else subset.people_in_file
+    if genotypes.ndim != 2 or genotypes.shape[1] != width:
+        raise ValueError(f"Genotypes of shape {genotypes.shape} do not hold {subset.people_in_file} people.")
+    return np.require(genotypes, np.uint8 if is_packed else np.float32, ["C", "W"])
+
+
+@intrinsic
+def popcount(typing_context: Any, word: Any) -> Any:
+    """Set bits of a uint64, inside a Numba kernel."""
+    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@intrinsic
+def load_word(typing_context: Any, rows: Any, offset: Any) -> Any:
+    """The eight bytes at any offset of a C-contiguous uint8 array as a uint64, inside a Numba kernel."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        word = context.get_value_type(types.uint64)
+        return builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), word.as_pointer()), align=1, typ=word)
+
+    return types.uint64(rows, types.int64), generate
+
+
+@njit(cache=True, nogil=True)
+def _count_packed(rows: np.ndarray, mask: np.ndarray, people: int) -> np.ndarray:
+    variants, width = rows.shape
+    counts = np.empty((3, variants), dtype=np.int64)
+    for variant in range(variants):
+        start = variant * width
+        # The mask hides what a row's last word takes from the next row; only the array's end needs single bytes.
+        words = min(len(mask), (rows.size - start) // 8)
+        low = high = both = 0
+        for index in range(words):
+            word = load_word(rows, start + 8 * index)  # type: ignore[call-arg]
+            low_bits, high_bits = word & mask[index], (word >> np.uint64(1)) & mask[index]
+            low += popcount(low_bits)  # type: ignore[call-arg]
+            high += popcount(high_bits)  # type: ignore[call-arg]
+            both += popcount(low_bits & high_bits)  # type: ignore[call-arg]
+        for person in range(32 * words, 4 * width):
+            if (mask[words] >> np.uint64(2 * (person & 31))) & np.uint64(1):
+                code = (rows[variant, person >> 2] >> (2 * (person & 3))) & 3
+                low += code & 1
+                high += code >> 1
+                both += code == NO_COPY
+        counts[0, variant] = both
+        counts[1, variant] = high - both
+        counts[2, variant] = people - low - high + both
+    return counts
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _sum_dosages(rows: np.ndarray, included: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    called, totals, squares = np.empty(len(rows), dtype=np.int64), np.empty(len(rows)), np.empty(len(rows))
+    for variant in range(len(rows)):
+        count, total, square = 0, 0.0, 0.0
+        for person in range(rows.shape[1]):
+            dosage = np.float64(rows[variant, person])
+            counted = included[person] & (dosage == dosage)
+            dosage = dosage if counted else np.float64(0)
+            count += counted
+            total += dosage
+            square += dosage * dosage
+        called[variant], totals[variant], squares[variant] = count, total, square
+    return called, totals, squares
+
+
+@njit(cache=True, nogil=True)
+def _decode(rows: np.ndarray, indices: np.ndarray, is_everyone: bool, dosages: np.ndarray) -> None:
+    whole_bytes = len(indices) // 4 if is_everyone else 0
+    for variant in range(len(rows)):
+        for byte in range(whole_bytes):
+            value = rows[variant, byte]
+            for slot in range(4):
+                dosages[variant, 4 * byte + slot] = _DOSAGES_OF_BYTE[value, slot]
+        for column in range(np.uint64(4 * whole_bytes), np.uint64(len(indices))):
+            person = np.uint64(indices[column])
+            dosages[variant, column] = _DOSAGES_OF_BYTE[rows[variant, person >> np.uint64(2)], person & np.uint64(3)]
+
+
+@njit(cache=True, nogil=True)
+def _pack(dosages: np.ndarray) -> np.ndarray:
+    variants, people = dosages.shape
+    rows = np.empty((variants, (people + 3) // 4), dtype=np.uint8)
+    codes = np.zeros(4 * rows.shape[1], dtype=np.uint8)
+    quartets = codes.view(np.uint32)
+    limit = np.float32(_HARD_CALL_DISTANCE + 1e-6)
+    for variant in range(variants):
+        for person in range(people):
+            dosage = np.float32(dosages[variant, person])
+            none, one, two = (
+                abs(dosage) <= limit,
+                abs(dosage - np.float32(1)) <= limit,
+                abs(dosage - np.float32(2)) <= limit,
+            )
+            codes[person] = MISSING + 2 * none + one - two
+        for byte in range(len(quartets)):
+            quartet = quartets[byte]
+            rows[variant, byte] = quartet | quartet >> 6 | quartet >> 12 | quartet >> 18
+    return rows
