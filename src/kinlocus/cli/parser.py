@@ -120,11 +120,11 @@ def _apply_config(app: App, commands: tuple[str, ...], arguments: ArgumentCollec
         raise InputError(f"{paths[-1]} is not valid TOML in UTF-8: {error}.") from error
     words = {word for name in COMMANDS for word in name.split()}
     settings = {}
-    for word in (*commands, None):
+    for word in (*commands, ""):
         for key, value in table.items():
             if not isinstance(value, dict):
                 settings[key.replace("_", "-")] = value
             elif key not in words:
                 raise InputError(f"{paths[-1]}: the table [{key}] is not a command. Rename it or remove the line.")
-        table = table[word] if isinstance(table.get(word or ""), dict) else {}
+        table = table[word] if isinstance(table.get(word), dict) else {}
     Dict(settings, source=paths[-1], use_commands_as_keys=False)(app, commands, arguments)

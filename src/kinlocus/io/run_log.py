@@ -31,7 +31,9 @@ def keep_log(path: Path | None, warnings: list[str]) -> Iterator[RunLog]:
     """Copies the package's messages to `path`, and adds its warnings to `warnings`."""
     logger = logging.getLogger("kinlocus")
     with ExitStack() as stack:
-        file = path and stack.enter_context(path.open("w", buffering=1, encoding="utf-8", errors="backslashreplace"))
+        file = None
+        if path is not None:
+            file = stack.enter_context(path.open("w", buffering=1, encoding="utf-8", errors="backslashreplace"))
         log = RunLog(file, warnings)
         # Python prints warnings only while a logger has no handler, and adding ours must not silence them.
         fallback = [logging.lastResort] if logging.lastResort and not logger.hasHandlers() else []
