@@ -4,15 +4,12 @@ from functools import lru_cache
 
 import polars as pl
 
-from kinlocus.errors import InputError
-
 HUMAN_AUTOSOMES = 22
 _PSEUDOAUTOSOMAL_NAMES = ("XY", "PAR1", "PAR2")
 _PSEUDOAUTOSOMAL_REGIONS = {
     "GRCh37": ((60_001, 2_699_520), (154_931_044, 155_260_560)),
     "GRCh38": ((10_001, 2_781_479), (155_701_383, 156_030_895)),
 }
-_BUILDS = {"grch37": "GRCh37", "hg19": "GRCh37", "grch38": "GRCh38", "hg38": "GRCh38"}
 
 
 def normalise(names: pl.Expr, autosomes: int = HUMAN_AUTOSOMES) -> pl.Expr:
@@ -36,20 +33,13 @@ def names_pseudoautosomal(name: str, autosomes: int = HUMAN_AUTOSOMES) -> bool:
 
 
 def is_pseudoautosomal(positions: pl.Expr, build: str | None) -> pl.Expr:
-    """Whether a position on X is in a pseudoautosomal region. With no build it is null wherever it could be."""
-    if build is None:
+    """Whether a position on X is in a pseudoautosomal region. In another build, null wherever it could be."""
+    if build not in _PSEUDOAUTOSOMAL_REGIONS:
         before = max(first[1] for first, _ in _PSEUDOAUTOSOMAL_REGIONS.values())
         after = min(second[0] for _, second in _PSEUDOAUTOSOMAL_REGIONS.values())
         return pl.when(positions.is_between(before, after, closed="none")).then(False)
-    first, second = _PSEUDOAUTOSOMAL_REGIONS[build_name(build)]
+    first, second = _PSEUDOAUTOSOMAL_REGIONS[build]
     return positions.is_between(*first) | positions.is_between(*second)
-
-
-def build_name(build: str) -> str:
-    """GRCh37 or GRCh38, from any of their names."""
-    if build.lower() not in _BUILDS:
-        raise InputError(f"--build is {build!r}. Give GRCh37 (hg19) or GRCh38 (hg38).")
-    return _BUILDS[build.lower()]
 
 
 @lru_cache

@@ -12,6 +12,7 @@ TWO_COPIES, MISSING, ONE_COPY, NO_COPY = 0, 1, 2, 3
 DOSAGE_OF_CODE = np.array([2, np.nan, 1, 0], dtype=np.float32)
 _DOSAGES_OF_BYTE = DOSAGE_OF_CODE[(np.arange(256)[:, None] >> np.arange(0, 8, 2)) & 3]
 _HARD_CALL_DISTANCE = 0.1  # plink2's default --hard-call-threshold
+_intrinsic: Any = intrinsic  # its type hints do not drop the first argument
 
 
 def packed_width(people: int) -> int:
@@ -98,13 +99,13 @@ def _checked(genotypes: np.ndarray, subset: PeopleSubset) -> np.ndarray:
     return np.require(genotypes, np.uint8 if is_packed else np.float32, ["C", "W"])
 
 
-@intrinsic
+@_intrinsic
 def popcount(typing_context: Any, word: Any) -> Any:
     """Set bits of a uint64, inside a Numba kernel."""
     return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
-@intrinsic
+@_intrinsic
 def load_word(typing_context: Any, rows: Any, offset: Any) -> Any:
     """The eight bytes at any offset of a C-contiguous uint8 array as a uint64, inside a Numba kernel."""
 
@@ -126,11 +127,11 @@ def _count_packed(rows: np.ndarray, mask: np.ndarray, people: int) -> np.ndarray
         words = min(len(mask), (rows.size - start) // 8)
         low = high = both = 0
         for index in range(words):
-            word = load_word(rows, start + 8 * index)  # type: ignore[call-arg]
+            word = load_word(rows, start + 8 * index)
             low_bits, high_bits = word & mask[index], (word >> np.uint64(1)) & mask[index]
-            low += popcount(low_bits)  # type: ignore[call-arg]
-            high += popcount(high_bits)  # type: ignore[call-arg]
-            both += popcount(low_bits & high_bits)  # type: ignore[call-arg]
+            low += popcount(low_bits)
+            high += popcount(high_bits)
+            both += popcount(low_bits & high_bits)
         for person in range(32 * words, 4 * width):
             if (mask[words] >> np.uint64(2 * (person & 31))) & np.uint64(1):
                 code = (rows[variant, person >> 2] >> (2 * (person & 3))) & 3
