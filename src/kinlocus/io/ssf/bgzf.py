@@ -1,0 +1,77 @@
+"""Blocked gzip, in pieces that threads compress apart and that can be joined in any order."""
+
+import struct
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from isal import isal_zlib
+
+from kinlocus.io.ssf.rows import POSITION_BITS
+
+WINDOW_BITS = 14
+"""A tabix index finds rows by windows of 2 ** 14 bases."""
+KEYS_PER_SAMPLE = 512
+
+_BLOCK_BYTES = 0xFF00
+_BLOCK_HEADER = bytes.fromhex("1f8b 08 04 00000000 00 ff 0600 4243 0200")
+_GZIP_HEADER_BYTES = 10
+END_OF_FILE = _BLOCK_HEADER + bytes.fromhex("1b00 0300 00000000 00000000")
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Sorted lines of one chromosome, compressed."""
+
+    data: bytes
+    rows: int
+    first_key: int
+    last_key: int
+    sampled_keys: np.ndarray
+    windows: np.ndarray
+    """The sort keys' windows that hold a row."""
+    window_offsets: np.ndarray
+    """The virtual offset of each window's first row, counted from the start of this piece."""
+
+
+def compress(data: bytes | np.ndarray) -> tuple[bytes, np.ndarray]:
+    """The blocks, and the offset of each."""
+    view = memoryview(data)  # type: ignore[arg-type]
+    parts: list[bytes | memoryview] = []
+    offsets = [0]
+    for start in range(0, len(view), _BLOCK_BYTES):
+        # Asking for gzip gets the checksum in the same call. Only its header differs from a block's.
+        body = memoryview(isal_zlib.compress(view[start : start + _BLOCK_BYTES], 1, 31))[_GZIP_HEADER_BYTES:]
+        size = len(_BLOCK_HEADER) + 2 + len(body)
+        parts += [_BLOCK_HEADER, struct.pack("<H", size - 1), body]
+        offsets.append(offsets[-1] + size)
+    return b"".join(parts), np.array(offsets)
+
+
+def make_pieces(lines: np.ndarray, offsets: np.ndarray, keys: np.ndarray) -> list[Piece]:
+    """One piece per chromosome from sorted lines, which start at `offsets`."""
+    pieces = []
+    for start, stop in pairwise([*_starts_of_runs(keys >> POSITION_BITS), len(keys)]):
+        data, block_offsets = compress(lines[offsets[start] : offsets[stop]])
+        own_keys = keys[start:stop]
+        windows = (own_keys - 1) >> WINDOW_BITS
+        first_rows = _starts_of_runs(windows)
+        block, within = np.divmod(offsets[start + first_rows] - offsets[start], _BLOCK_BYTES)
+        pieces.append(
+            Piece(
+                data=data,
+                rows=len(own_keys),
+                first_key=int(own_keys[0]),
+                last_key=int(own_keys[-1]),
+                sampled_keys=own_keys[::KEYS_PER_SAMPLE].copy(),
+                windows=windows[first_rows],
+                window_offsets=block_offsets[block] << 16 | within,
+            )
+        )
+    return pieces
+
+
+def _starts_of_runs(values: np.ndarray) -> np.ndarray:
+    is_start = np.ones(len(values), bool)
+    is_start[1:] = values[1:] != values[:-1]
+    return np.flatnonzero(is_start)

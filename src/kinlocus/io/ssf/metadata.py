@@ -1,0 +1,46 @@
+"""The YAML file that describes a GWAS-SSF table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import kinlocus
+
+
+@dataclass(frozen=True, kw_only=True)
+class SsfMetadata:
+    trait: str
+    build: str | None = None
+    sample_size: int | None = None
+    cases: int | None = None
+    controls: int | None = None
+    covariates: Sequence[str] = ()
+    notes: str | None = None
+    software: str | None = f"kinlocus {kinlocus.__version__}"
+
+    def to_yaml(self, file_name: str, md5: str, *, is_complete: bool) -> str:
+        """A table that lacks a mandatory field is not `is_complete`, and the Catalog calls it pre-GWAS-SSF."""
+        import yaml
+
+        counts = {"sample_size": self.sample_size, "case_count": self.cases, "control_count": self.controls}
+        sample: dict[str, Any] = {name: int(count) for name, count in counts.items() if count is not None}
+        if self.cases is not None:
+            sample["case_control_study"] = True
+        fields = {
+            "date_metadata_last_modified": date.today(),
+            "author_notes": self.notes,
+            "trait_description": [self.trait],
+            "genome_assembly": self.build or "NR",  # the Catalog's "not reported"
+            "coordinate_system": "1-based",
+            "samples": [sample],
+            "data_file_name": file_name,
+            "file_type": "GWAS-SSF v1.0" if is_complete else "pre-GWAS-SSF",
+            "data_file_md5sum": md5,
+            "analysis_software": self.software,
+            "adjusted_covariates": list(self.covariates) or None,
+            "is_harmonised": False,
+            "is_sorted": True,
+        }
+        known = {name: value for name, value in fields.items() if value is not None}
+        return yaml.safe_dump(known, sort_keys=False, allow_unicode=True)
