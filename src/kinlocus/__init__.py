@@ -12,12 +12,14 @@ from kinlocus.errors import FitError as FitError
 from kinlocus.errors import InputError as InputError
 
 if TYPE_CHECKING:
-    pass
+    from kinlocus.workflows.simulate_cohort import simulate_cohort as simulate_cohort
 
 __version__ = "0.1.0"
 
 # Each public function and its module in kinlocus.workflows. List it under TYPE_CHECKING too.
-_FUNCTIONS: dict[str, str] = {}
+_FUNCTIONS: dict[str, str] = {
+    "simulate_cohort": "simulate_cohort",
+}
 _GROUPS = ("library", "simulate")
 
 

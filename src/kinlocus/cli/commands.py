@@ -11,7 +11,9 @@ class Command(NamedTuple):
 
 
 # "simulate cohort" calls the public function kinlocus.simulate_cohort.
-COMMANDS: dict[str, Command] = {}
+COMMANDS: dict[str, Command] = {
+    "simulate cohort": Command("simulate_cohort:SimulateCohortOptions", "Simulate families, genotypes and traits."),
+}
 
 GROUPS = {
     "library": "Build, import or describe a library of polygenic scores.",

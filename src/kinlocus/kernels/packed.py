@@ -90,6 +90,11 @@ def pack(dosages: ArrayLike) -> np.ndarray:
     return _pack(np.require(values, np.int8 if values.dtype == np.int8 else np.float32, ["C", "W"]))
 
 
+def compact(dosages: np.ndarray) -> np.ndarray:
+    """Packed rows if C-contiguous float32 dosages are all hard calls, else the dosages themselves."""
+    return _pack(dosages) if _are_hard_calls(dosages) else dosages
+
+
 def _checked(genotypes: np.ndarray, subset: PeopleSubset) -> np.ndarray:
     """The kernels check no bounds, and compile once for each kind of array."""
     is_packed = genotypes.dtype == np.uint8
@@ -171,6 +176,18 @@ def _decode(rows: np.ndarray, indices: np.ndarray, is_everyone: bool, dosages: n
         for column in range(np.uint64(4 * whole_bytes), np.uint64(len(indices))):
             person = np.uint64(indices[column])
             dosages[variant, column] = _DOSAGES_OF_BYTE[rows[variant, person >> np.uint64(2)], person & np.uint64(3)]
+
+
+@njit(cache=True, nogil=True)
+def _are_hard_calls(dosages: np.ndarray) -> bool:
+    for variant in range(len(dosages)):
+        uncertain = False
+        for person in range(dosages.shape[1]):
+            dosage = dosages[variant, person]
+            uncertain |= abs(dosage - np.rint(dosage)) > np.float32(1e-6)
+        if uncertain:
+            return False
+    return True
 
 
 @njit(cache=True, nogil=True)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ import polars as pl
 from kinlocus.errors import InputError
 from kinlocus.io.genotypes.genome import Genome, flagged_rows, make_block
 from kinlocus.io.genotypes.samples import read_fam
-from kinlocus.io.genotypes.source import Block, Wanted
+from kinlocus.io.genotypes.source import Block, Deferred, Part, Wanted
 from kinlocus.io.genotypes.variant_text import Layout, Lines, count_newlines, line_chunks
 from kinlocus.kernels.packed import pack, packed_width
 
@@ -31,7 +30,6 @@ class BedSource:
         self.paths = [bed, bim, fam]
         self.people = read_fam(fam)
         self._bed, self._bim, self._fam, self._genome = bed, bim, fam, genome
-        self._sex = self.people["sex"].to_numpy()
         self._width = packed_width(self.people.height)
         self._check_magic()
         first_rows = next(self._chunks(_ROWS_INSPECTED), None)
@@ -42,17 +40,17 @@ class BedSource:
         self.variant_count = self._count_variants()
         self._check_last_person()
 
-    def parts(self, size: int, wanted: Wanted | None = None) -> Iterator["_BedPart"]:
+    def parts(self, size: int, wanted: Wanted | None = None) -> Iterator[Part]:
         first = 0
         for lines in self._chunks(size):
-            yield _BedPart(self, lines, first, wanted)
+            yield Deferred(self._load, lines, first, wanted)
             first += lines.rows
         if first != self.variant_count:
             raise self._size_error(first)
 
-    def load(self, lines: Lines, first: int, wanted: Wanted | None) -> Block:
+    def _load(self, lines: Lines, first: int, wanted: Wanted | None) -> Block:
         variants = self._genome.label(self._layout.parse(lines), self._bim)
-        return make_block(variants, lambda flags: self._read(first, flags), self._sex, wanted)
+        return make_block(variants, lambda flags: self._read(first, flags), self.people["sex"].to_numpy(), wanted)
 
     def _read(self, first: int, flags: np.ndarray) -> np.ndarray:
         start, stop = int(flags.argmax()), len(flags) - int(flags[::-1].argmax())
@@ -111,17 +109,6 @@ class BedSource:
             f"{self._bed} holds genotypes of {difference} people than the {self.people.height:,} of {self._fam}. Use "
             "the .fam that was written with it, and leave people out with --remove."
         )
-
-
-@dataclass(frozen=True)
-class _BedPart:
-    source: BedSource
-    lines: Lines
-    first: int
-    wanted: Wanted | None
-
-    def load(self) -> Block:
-        return self.source.load(self.lines, self.first, self.wanted)
 
 
 def write_bed(prefix: Path | str, people: pl.DataFrame, blocks: Iterable[Block]) -> int:

@@ -9,9 +9,10 @@ import polars as pl
 
 from kinlocus.errors import InputError
 from kinlocus.io import chromosomes
-from kinlocus.io.genotypes.source import FEMALE, Block, Wanted
+from kinlocus.io.genotypes.source import FEMALE, MALE, Block, Wanted
 from kinlocus.kernels.packed import PeopleSubset, packed_width
 
+_DOSAGE_BLOCK_BYTES = 32 << 20
 VARIANT_SCHEMA = pl.Schema(
     {
         "chromosome": pl.String,
@@ -71,6 +72,31 @@ def make_block(
     if not block.variants["diploid"].all():
         _blank_females_on_y(block, sex)
     return block
+
+
+def dosage_block_size(size: int, people: int) -> int:
+    """`size`, or fewer variants where their dosages, which take 16 times the room of hard calls, would be large."""
+    return max(1, min(size, _DOSAGE_BLOCK_BYTES // (4 * people)))
+
+
+def split_alleles(sites: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
+    """A row for each of the comma-separated effect alleles, and for each row [site, allele from 1, ALT alleles]."""
+    if not sites["effect_allele"].str.contains(",", literal=True).any():
+        origins = np.ones((sites.height, 3), dtype=np.int64)
+        origins[:, 0] = np.arange(sites.height)
+        return sites, origins
+    alleles = sites["effect_allele"].str.split(",")
+    counts = alleles.list.len().to_numpy().astype(np.int64)
+    site = np.repeat(np.arange(sites.height), counts)
+    allele = np.arange(len(site)) - (np.cumsum(counts) - counts)[site] + 1
+    return sites.with_columns(alleles).explode("effect_allele"), np.column_stack([site, allele, counts[site]])
+
+
+def sex_from_ploidy(stated: np.ndarray, haploid: np.ndarray) -> np.ndarray:
+    """Fills in unknown sexes from a flag for each person with a haploid call on X, if there is any."""
+    if not haploid.any():
+        return stated
+    return np.where(stated == 0, np.where(haploid, MALE, FEMALE), stated).astype(np.int8)
 
 
 def flagged_rows(rows: np.ndarray, flags: np.ndarray) -> np.ndarray:

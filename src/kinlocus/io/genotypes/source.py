@@ -45,6 +45,16 @@ class Part(Protocol):
     def load(self) -> Block: ...
 
 
+class Deferred:
+    """A part that calls a function when it is loaded."""
+
+    def __init__(self, function: Callable[..., Block], *arguments: object) -> None:
+        self._function, self._arguments = function, arguments
+
+    def load(self) -> Block:
+        return self._function(*self._arguments)
+
+
 class GenotypeSource(Protocol):
     """One or more genotype files with the same people."""
 
@@ -58,7 +68,7 @@ class GenotypeSource(Protocol):
 
     @property
     def variant_count(self) -> int | None:
-        """None where only a full pass could tell."""
+        """Sites, of which a multi-allelic one gives several rows. None where only a full pass could tell."""
 
     def parts(self, size: int, wanted: Wanted | None = None) -> Iterator[Part]:
         """The variants in file order, about `size` at a time. Each call starts a new pass.
