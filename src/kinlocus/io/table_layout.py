@@ -17,6 +17,10 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _WORD = re.compile(r'"([^"]*)"(?!\S)|([^ \t]+)')
 
 
+class EmptyFileError(InputError):
+    """A file with no rows, which is no fault in a list of things to leave out."""
+
+
 @dataclass(frozen=True)
 class Layout:
     separator: str
@@ -52,7 +56,7 @@ def find_layout(stream: IO[bytes], name: str, header: bool | None, expected: Col
         raise InputError(f"{name} is not UTF-8 text. Save it as UTF-8.")
     used = [index for index, line in enumerate(lines) if line.strip(' \t,;"') and not line.startswith("##")]
     if not used:
-        raise InputError(f"{name} is empty.")
+        raise EmptyFileError(f"{name} is empty.")
     keys = {column_key(key) for key in expected}
     readings = [_Reading(lines, used, separator, keys, header) for separator in ("\t", ";", ",", BLANKS)]
     best = max(readings, key=_Reading.merit)

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import polars as pl
 import zstandard
-from isal import igzip, isal_zlib
+from isal import igzip, igzip_lib
 
 from kinlocus.errors import InputError
 
@@ -89,7 +89,7 @@ def _read_errors(name: str) -> Iterator[None]:
         raise InputError(f"{name} is not UTF-8 text (near {near!r}). Save it as UTF-8.") from None
     except EOFError:
         raise InputError(f"{name} is truncated: its compressed data end early. Copy or download it again.") from None
-    except (OSError, zlib.error, isal_zlib.error, zstandard.ZstdError, lzma.LZMAError) as error:
+    except (OSError, zlib.error, igzip_lib.IsalError, zstandard.ZstdError, lzma.LZMAError) as error:
         raise InputError(f"{name} cannot be read: {error}.") from None
 
 

@@ -185,11 +185,12 @@ def open_table(
     `expected` are names that the header may hold, which tell it from lines above it. With `header` None, a file has a
     header only if one of them is found. `name` stands for a table in memory in messages.
     """
-    if not is_path(source):
+    if not is_path(source) and not isinstance(source, bytes):
         columns = memory_columns(source, name)
         return TableFile(name=name, columns=_column_names(list(columns)), stored=columns)
-    name = str(source)
-    stored = stored_form(Path(source).expanduser())
+    stored = source
+    if is_path(source):
+        name, stored = str(source), stored_form(Path(source).expanduser())
     with open_bytes(stored, name) as stream:
         layout = find_layout(stream, name, header, expected)
     return TableFile(
