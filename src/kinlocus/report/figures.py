@@ -2,6 +2,7 @@
 
 import io
 import threading
+import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -27,7 +28,7 @@ def start_importing() -> None:
     """Loads the drawing libraries on another thread, so that they are ready when the report is due."""
 
     def load() -> None:
-        for module in ("matplotlib.figure", "matplotlib.backends.backend_agg", "jinja2"):
+        for module in ("matplotlib.figure", "matplotlib.backends.backend_agg", "scipy.special", "jinja2"):
             import_module(module)
 
     threading.Thread(target=load, name="kinlocus-imports").start()
@@ -59,7 +60,10 @@ def to_png(figure: "Figure") -> bytes:
     from PIL import Image
 
     canvas = FigureCanvasAgg(figure)
-    canvas.draw()
+    with warnings.catch_warnings():
+        # The bundled font lacks some scripts. The page shows the same names in the reader's own fonts.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        canvas.draw()
     image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
     buffer = io.BytesIO()
     image.save(buffer, "png", compress_level=2, dpi=(figure.dpi, figure.dpi))

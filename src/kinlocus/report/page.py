@@ -99,7 +99,7 @@ def format_log10(log10_value: float | None) -> str:
         return f"{10**log10_value:.3g}"
     exponent = math.floor(log10_value)
     mantissa, _, carry = f"{10 ** (log10_value - exponent):.2e}".partition("e")
-    return f"{mantissa}e{exponent + int(carry)}"
+    return f"{float(mantissa):g}e{exponent + int(carry)}"
 
 
 def _is_numeric(column: pl.Series) -> bool:

@@ -3,11 +3,13 @@
 import struct
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from isal import isal_zlib
 
 from kinlocus.io.ssf.rows import POSITION_BITS
+from kinlocus.kernels.text_deflate import deflate_blocks
 
 WINDOW_BITS = 14
 """A tabix index finds rows by windows of 2 ** 14 bases."""
@@ -15,7 +17,8 @@ KEYS_PER_SAMPLE = 512
 
 _BLOCK_BYTES = 0xFF00
 _BLOCK_HEADER = bytes.fromhex("1f8b 08 04 00000000 00 ff 0600 4243 0200")
-_GZIP_HEADER_BYTES = 10
+_POOR_RATIO = 0.6
+"""Beyond this a block is mostly words or binary, which a general compressor does much better."""
 END_OF_FILE = _BLOCK_HEADER + bytes.fromhex("1b00 0300 00000000 00000000")
 
 
@@ -34,18 +37,26 @@ class Piece:
     """The virtual offset of each window's first row, counted from the start of this piece."""
 
 
-def compress(data: bytes | np.ndarray) -> tuple[bytes, np.ndarray]:
-    """The blocks, and the offset of each."""
-    view = memoryview(data)  # type: ignore[arg-type]
-    parts: list[bytes | memoryview] = []
+def compress(data: np.ndarray) -> tuple[bytes, np.ndarray]:
+    """The blocks of an array of bytes, and the offset of each."""
+    blocks = [data[start : start + _BLOCK_BYTES] for start in range(0, len(data), _BLOCK_BYTES)]
+    parts: list[Any] = []
     offsets = [0]
-    for start in range(0, len(view), _BLOCK_BYTES):
-        # Asking for gzip gets the checksum in the same call. Only its header differs from a block's.
-        body = memoryview(isal_zlib.compress(view[start : start + _BLOCK_BYTES], 1, 31))[_GZIP_HEADER_BYTES:]
-        size = len(_BLOCK_HEADER) + 2 + len(body)
-        parts += [_BLOCK_HEADER, struct.pack("<H", size - 1), body]
+    for block, coded in zip(blocks, deflate_blocks(data, _BLOCK_BYTES), strict=True):
+        stream = isal_zlib.compress(block, 1, -15) if len(coded) > _POOR_RATIO * len(block) else coded
+        size = len(_BLOCK_HEADER) + 2 + len(stream) + 8
+        parts += [
+            _BLOCK_HEADER,
+            struct.pack("<H", size - 1),
+            stream,
+            struct.pack("<2I", isal_zlib.crc32(block), len(block)),
+        ]
         offsets.append(offsets[-1] + size)
     return b"".join(parts), np.array(offsets)
+
+
+def compress_bytes(data: bytes) -> bytes:
+    return compress(np.frombuffer(bytearray(data), np.uint8))[0]
 
 
 def make_pieces(lines: np.ndarray, offsets: np.ndarray, keys: np.ndarray) -> list[Piece]:

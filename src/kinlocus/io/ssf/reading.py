@@ -7,13 +7,13 @@ from tempfile import TemporaryDirectory
 import polars as pl
 from isal import igzip
 
-from kinlocus.io.ssf.rows import LEADING_COLUMNS, LOGGED
+from kinlocus.io.ssf.cells import parse_lines
+from kinlocus.io.ssf.rows import KNOWN_COLUMNS, LOGGED
 from kinlocus.io.ssf.sorted_file import read_whole_lines
 
-Schema = Mapping[str, pl.DataType | type[pl.DataType]]
+Schema = Mapping[str, type[pl.DataType]]
 
 _LOGARITHM_OF = {written: logged for logged, written in LOGGED.items()}
-_TEXT_COLUMNS = dict.fromkeys(("rsid", "variant_id", "reason"), pl.String)
 
 
 def read_results(path: Path | str, schema: Schema | None = None) -> pl.DataFrame:
@@ -24,15 +24,13 @@ def read_results(path: Path | str, schema: Schema | None = None) -> pl.DataFrame
     """
     table = pl.concat(_batches(Path(path), schema or {}))
     if schema is None:
-        known = {*LEADING_COLUMNS, *_TEXT_COLUMNS}
-        further = (column for column in table if column.dtype == pl.String and column.name not in known)
+        further = (column for column in table if column.dtype == pl.String and column.name not in KNOWN_COLUMNS)
         table = table.with_columns(_as_numbers_if_possible(column) for column in further)
     return table
 
 
 def as_result_table(frame: pl.DataFrame) -> pl.DataFrame:
     """What `read_results` would give after `frame` was written, without the rounding."""
-    frame = frame.fill_nan(None).with_columns(pl.col(pl.String).replace("", None))
     values = (
         pl.lit(10.0).pow(pl.col(name)).alias(LOGGED[name]) if name in LOGGED else pl.col(name) for name in frame.columns
     )
@@ -52,15 +50,13 @@ def convert_to_parquet(table: Path, target: Path, schema: Schema) -> None:
 def _batches(path: Path, schema: Schema) -> Iterator[pl.DataFrame]:
     with igzip.open(path) as file:
         names = file.readline().decode().rstrip("\n").split("\t")
-        known = {**LEADING_COLUMNS, "chromosome": pl.String if "reason" in names else pl.Int64, "n": pl.Int64, **schema}
+        known = {**KNOWN_COLUMNS, "chromosome": pl.String if "reason" in names else pl.Int64, **schema}
         types = {name: known.get(name, pl.String) for name in names}
         logged = [name for name in names if name in _LOGARITHM_OF]
         columns = [pl.col(logged).cast(pl.Float64), *(_log10(name).alias(_LOGARITHM_OF[name]) for name in logged)]
         yield pl.DataFrame(schema=types).with_columns(columns)
         for batch in read_whole_lines(file):
-            yield pl.read_csv(
-                batch, has_header=False, separator="\t", quote_char=None, null_values="#NA", schema=types
-            ).with_columns(columns)
+            yield parse_lines(batch, types).with_columns(columns)
 
 
 def _log10(name: str) -> pl.Expr:

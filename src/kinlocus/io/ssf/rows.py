@@ -1,10 +1,13 @@
 """Which rows GWAS-SSF can hold, their columns and their order."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+
+from kinlocus.io.ssf.cells import Cells, NumberColumn, TextColumn, extract_text, factorise, mark
+from kinlocus.kernels.text import FROM_LOG10, INTEGER, REAL
+from kinlocus.kernels.text_checks import mark_equal, mark_rsids, upper_case_sequences
 
 CHROMOSOMES = (*map(str, range(1, 23)), "X", "Y", "MT")
 POSITION_BITS = 35
@@ -25,121 +28,120 @@ LEADING_COLUMNS: dict[str, type[pl.DataType]] = {
     "id": pl.String,
 }
 
-_ALLELES = ("effect_allele", "other_allele")
-_RSID = r"^rs[0-9]+$"
+KNOWN_COLUMNS = LEADING_COLUMNS | {
+    "rsid": pl.String,
+    "variant_id": pl.String,
+    "reason": pl.String,
+    "n": pl.Int64,
+    "info": pl.Float64,
+    "log10_tail_probability": pl.Float64,
+}
+
 _LARGEST = np.finfo(np.float64).max
-_RANGES = {
+MANDATORY_RANGES = {
     "beta": (-_LARGEST, _LARGEST),
     "standard_error": (-_LARGEST, _LARGEST),
     "effect_allele_frequency": (0, 1),
     "log10_p_value": (-np.inf, 1e-7),  # A P that rounding left just over 1 is still written as 1.
 }
-_CHROMOSOME_TYPE = pl.Enum(["", *CHROMOSOMES])
-
-
-@dataclass(frozen=True)
-class Rows:
-    frame: pl.DataFrame
-    keys: np.ndarray
-
-    def take(self, chosen: np.ndarray) -> "Rows":
-        """The rows that a mask picks, sorted."""
-        if chosen.all():
-            return self.sorted()
-        return Rows(self.frame.filter(chosen) if chosen.any() else self.frame.clear(), self.keys[chosen]).sorted()
-
-    def sorted(self) -> "Rows":
-        if (self.keys[1:] >= self.keys[:-1]).all():
-            return self
-        order = np.argsort(self.keys, kind="stable")
-        return Rows(self.frame[order], self.keys[order])
+_OPTIONAL_RANGES = {"n": (0, 1e14), "info": (0, 1)}
+_FAULTS = (
+    "chromosome is not 1-22, X, Y or MT",
+    "no valid position",
+    "allele is not a sequence of A, C, G and T",
+    "identical alleles",
+    *(f"no valid {LOGGED.get(name, name)}" for name in MANDATORY_RANGES),
+)
+_NUMBERS = {name: number for number, name in enumerate(CHROMOSOMES, start=1)}
 
 
 def has_rsids(ids: pl.Series) -> bool:
-    return ids.cast(pl.String).str.contains(_RSID).any()
+    return ids.cast(pl.String).str.contains("^rs[0-9]+$").any()
 
 
 def chromosome_numbers(names: pl.Series) -> np.ndarray:
     """1 to 25, and 0 for any other contig."""
-    return names.cast(_CHROMOSOME_TYPE, strict=False).to_physical().fill_null(0).to_numpy().astype(np.int64)
+    return names.replace_strict(_NUMBERS, default=0, return_dtype=pl.Int64).to_numpy()
 
 
-def sort_keys(numbers: np.ndarray, positions: pl.Series) -> np.ndarray:
+def sort_keys(numbers: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Other contigs come last, all with one key, so that they keep their order."""
-    places = positions.fill_null(0).to_numpy().clip(0, (1 << POSITION_BITS) - 1)
+    places = np.fmin(np.fmax(positions, 0), (1 << POSITION_BITS) - 1).astype(np.int64)
     return np.where(numbers > 0, numbers << POSITION_BITS | places, len(CHROMOSOMES) + 1 << POSITION_BITS)
 
 
-def split_rows(frame: pl.DataFrame, *, rsids: bool, may_be_missing: Collection[str]) -> tuple[Rows, Rows]:
-    """The rows that GWAS-SSF can hold, with numbers for chromosomes, and the others, with a `reason`.
-
-    This runs on every variant, so it works on series and arrays: a polars query costs more than its work here.
-    """
+def split_rows(
+    frame: pl.DataFrame, *, rsids: bool, may_be_missing: Collection[str]
+) -> tuple[Cells, Cells, dict[str, int]]:
+    """The rows that GWAS-SSF can hold, with numbers for chromosomes; the others, with a `reason`; and its counts."""
+    if "variant_id" in frame.columns:
+        variant_id = pl.col("variant_id").cast(pl.String)
+        frame = frame.with_columns(pl.when(variant_id.str.contains("^[A-Za-z0-9_]+$")).then(variant_id))
     given = {column.name: column for column in frame.get_columns()}
-    columns = {name: _cast(given.pop(name), kind) for name, kind in LEADING_COLUMNS.items()}
-    reasons = _cast(given.pop("reason"), pl.String) if "reason" in given else None
-    if rsids:
-        given = {"rsid": given.pop("rsid", columns["id"]), **given}
-    columns |= {name: _conform(name, column) for name, column in given.items()}
+    types = {name: KNOWN_COLUMNS.get(name) or _stored_type(column.dtype) for name, column in given.items()}
+    text, texts, phrases = extract_text(frame, tuple(name for name in given if types[name] is pl.String), _FAULTS)
+    numbers = {name: _number_column(given[name], types[name]) for name in given if name not in texts}
 
-    numbers, positions = chromosome_numbers(columns["chromosome"]), columns["base_pair_location"]
-    places = positions.fill_null(0).to_numpy()
-    is_sequence = np.ones(frame.height, bool)
-    for name in _ALLELES:
-        columns[name], is_valid = _check_alleles(columns[name])
-        is_sequence &= is_valid
-    faults = {
-        "chromosome is not 1-22, X, Y or MT": numbers == 0,
-        "no valid position": (places <= 0) | (places >= 1 << POSITION_BITS),
-        "identical alleles": (columns["effect_allele"] == columns["other_allele"]).fill_null(False).to_numpy(),
-        "allele is not a sequence of A, C, G and T": ~is_sequence,
-    }
-    for name, (lowest, highest) in _RANGES.items():
-        values, written = columns[name].to_numpy(), LOGGED.get(name, name)
-        is_outside = (values < lowest) | (values > highest)
-        is_optional = name in may_be_missing or written in may_be_missing
-        faults[f"no valid {written}"] = is_outside if is_optional else is_outside | np.isnan(values)
+    if rsids or "rsid" in texts:
+        ids = texts.get("rsid", texts["id"])
+        texts["rsid"] = TextColumn(ids.starts, ids.lengths * mark(mark_rsids, text, ids))
+    reasons = texts.pop("reason", None) or TextColumn(*np.zeros((2, frame.height), np.int64))
+    available: dict[str, TextColumn | NumberColumn] = {**texts, **numbers}
+    columns = {name: available[name] for name in (*LEADING_COLUMNS, "rsid", *given) if name in available}
 
-    is_faulty = np.logical_or.reduce(list(faults.values()))
-    has_reason = np.zeros(frame.height, bool) if reasons is None else reasons.is_not_null().to_numpy()
-    if reasons is None:
-        reasons = pl.Series([None], dtype=pl.String).new_from_index(0, frame.height)
-    if (is_faulty & ~has_reason).any():
-        first_fault = pl.Series(list(faults)).gather(np.argmax(list(faults.values()), axis=0))
-        reasons = reasons.zip_with(pl.Series(has_reason), first_fault)
-    keys, is_skipped = sort_keys(numbers, positions), is_faulty | has_reason
+    names, codes = factorise(text, texts["chromosome"])
+    chromosomes = np.array([_NUMBERS.get(name, 0) for name in names], np.int64)[codes]
+    faults = _find_faults(text, texts, numbers, chromosomes, may_be_missing)
+    is_at_fault = faults.any(axis=0) & (reasons.lengths == 0)
+    first_faults = faults[:, is_at_fault].argmax(axis=0)
+    reasons.starts[is_at_fault] = phrases.starts[first_faults]
+    reasons.lengths[is_at_fault] = phrases.lengths[first_faults]
+
+    keys = sort_keys(chromosomes, numbers["base_pair_location"].values)
+    order = np.argsort(keys, kind="stable")
+    is_skipped = reasons.lengths[order] > 0
+    held, skipped = order[~is_skipped], order[is_skipped]
+    names, codes = factorise(text, TextColumn(reasons.starts[skipped], reasons.lengths[skipped]))
     return (
-        Rows(pl.DataFrame(columns | {"chromosome": numbers}), keys).take(~is_skipped),
-        Rows(pl.DataFrame(columns | {"reason": reasons}), keys).take(is_skipped),
+        Cells(text, columns | {"chromosome": NumberColumn(chromosomes.astype(float), INTEGER)}, held, keys[held]),
+        Cells(text, columns | {"reason": reasons}, skipped, keys[skipped]),
+        dict(zip(names, np.bincount(codes).tolist(), strict=True)),
     )
 
 
-def _cast(column: pl.Series, kind: type[pl.DataType]) -> pl.Series:
-    return column if column.dtype == kind else column.cast(kind)
+def _stored_type(dtype: pl.DataType) -> type[pl.DataType]:
+    return pl.Int64 if dtype.is_integer() else pl.Float64 if dtype.is_numeric() else pl.String
 
 
-def _check_alleles(alleles: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    """The alleles with bases in upper case, and whether each is a sequence of bases."""
-    if alleles.null_count() == 0 and not alleles.str.join("").item().encode().translate(None, b"ACGT"):
-        return alleles, alleles.str.len_bytes().to_numpy() > 0
-    is_sequence = alleles.str.contains("^[ACGTacgt]+$").fill_null(False)
-    if alleles.str.join("").str.contains("[acgt]").item():
-        alleles = alleles.str.to_uppercase().zip_with(is_sequence, alleles)
-    return alleles, is_sequence.to_numpy()
+def _number_column(column: pl.Series, stored_type: type[pl.DataType]) -> NumberColumn:
+    values = (column if column.dtype.is_numeric() else column.cast(pl.Float64)).to_numpy().astype(float, copy=False)
+    if column.name in _OPTIONAL_RANGES:
+        lowest, highest = _OPTIONAL_RANGES[column.name]
+        values = np.where((values >= lowest) & (values <= highest), values, np.nan)
+    if stored_type is pl.Int64:
+        return NumberColumn(values.round(), INTEGER)
+    return NumberColumn(values, FROM_LOG10 if column.name in LOGGED else REAL)
 
 
-def _conform(name: str, column: pl.Series) -> pl.Series:
-    """Optional fields have rules too. A value that breaks one is written as missing."""
-    if name == "n":
-        column = column if column.dtype.is_integer() else column.cast(pl.Float64).round()
-        column = column.cast(pl.Int64, strict=False)
-        is_valid = column >= 0
-    elif name == "info":
-        is_valid = (column := _cast(column, pl.Float64)).is_between(0, 1)
-    elif name in ("rsid", "variant_id"):
-        is_valid = (column := _cast(column, pl.String)).str.contains(_RSID if name == "rsid" else r"^[A-Za-z0-9_]+$")
-    elif column.dtype.is_integer():
-        return _cast(column, pl.Int64)
-    else:
-        return _cast(column, pl.Float64 if column.dtype.is_numeric() or name in LOGGED else pl.String)
-    return column if is_valid.all() else column.zip_with(is_valid.fill_null(False), column.clear(1))
+def _find_faults(
+    text: np.ndarray,
+    texts: dict[str, TextColumn],
+    numbers: dict[str, NumberColumn],
+    chromosomes: np.ndarray,
+    may_be_missing: Collection[str],
+) -> np.ndarray:
+    """A row for each of `_FAULTS`."""
+    positions = numbers["base_pair_location"].values
+    effect, other = texts["effect_allele"], texts["other_allele"]
+    faults = [
+        chromosomes == 0,
+        ~((positions > 0) & (positions < 1 << POSITION_BITS)),
+        ~(mark(upper_case_sequences, text, effect) & mark(upper_case_sequences, text, other)),
+        mark(mark_equal, text, effect, other),
+    ]
+    for name, (lowest, highest) in MANDATORY_RANGES.items():
+        values = numbers[name].values
+        is_outside = (values < lowest) | (values > highest)
+        is_optional = name in may_be_missing or LOGGED.get(name) in may_be_missing
+        faults.append(is_outside if is_optional else is_outside | np.isnan(values))
+    return np.array(faults)

@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 from isal import igzip
 
-from kinlocus.io.ssf.bgzf import END_OF_FILE, KEYS_PER_SAMPLE, Piece, compress, make_pieces
+from kinlocus.io.ssf.bgzf import END_OF_FILE, KEYS_PER_SAMPLE, Piece, compress_bytes, make_pieces
 from kinlocus.io.ssf.rows import sort_keys
 
 BUCKET_ROWS = 200_000
@@ -30,9 +30,9 @@ _NO_WINDOWS = np.empty(0, np.int64)
 class SortedFile:
     """`number_chromosomes` turns the text of the first column into the numbers that `sort_keys` takes."""
 
-    def __init__(self, path: Path, header: bytes, number_chromosomes: Callable[[pl.Series], np.ndarray]) -> None:
+    def __init__(self, path: Path, columns: list[str], number_chromosomes: Callable[[pl.Series], np.ndarray]) -> None:
         self.path = path
-        self._header = compress(header)[0]
+        self._header = compress_bytes(("\t".join(columns) + "\n").encode())
         self._number_chromosomes = number_chromosomes
         self._start()
 
@@ -42,6 +42,7 @@ class SortedFile:
         self.bounds = [len(self._header)]
         self.md5 = hashlib.md5(self._header, usedforsecurity=False)
         self._window_count = 0
+        self._is_in_order = True
         self.path.write_bytes(self._header)
 
     def extend(self, pieces: Iterable[Piece]) -> None:
@@ -50,15 +51,15 @@ class SortedFile:
                 file.write(piece.data)
                 self.md5.update(piece.data)
                 self.bounds.append(self.bounds[-1] + len(piece.data))
-                is_in_order = not self.pieces or self.pieces[-1].last_key <= piece.first_key
+                self._is_in_order &= not self.pieces or self.pieces[-1].last_key <= piece.first_key
                 self._window_count += len(piece.windows)
-                if self._window_count > MOST_WINDOWS and not is_in_order:
+                if self._window_count > MOST_WINDOWS and not self._is_in_order:
                     piece = replace(piece, windows=_NO_WINDOWS, window_offsets=_NO_WINDOWS)
                 self.pieces.append(replace(piece, data=b""))
 
     def finish(self) -> None:
         pieces, bounds = self.pieces, self.bounds
-        if any(earlier.last_key > later.first_key for earlier, later in pairwise(pieces)):
+        if not self._is_in_order:
             unsorted = self.path.replace(self.path.with_name(self.path.name + ".unsorted"))
             order = sorted(range(len(pieces)), key=lambda index: pieces[index].first_key)
             are_apart = all((pieces[a].last_key, a) < (pieces[b].first_key, b) for a, b in pairwise(order))
@@ -91,14 +92,16 @@ class SortedFile:
                         order = np.argsort(keys, kind="stable")
                         lines = lines.gather(order)
                         offsets = np.append(0, (lines.str.len_bytes().to_numpy() + 1).cumsum(dtype=np.int64))
-                        yield from make_pieces(np.frombuffer(_joined(lines), np.uint8), offsets, keys[order])
+                        yield from make_pieces(np.frombuffer(bytearray(_joined(lines)), np.uint8), offsets, keys[order])
                 path.unlink()
 
     def _parse(self, batch: bytes) -> tuple[pl.Series, np.ndarray]:
         # No cell holds a control character, so this separator leaves each line whole.
         lines = pl.read_csv(batch, has_header=False, separator="\1", quote_char=None, infer_schema=False).to_series()
         chromosomes, positions, _ = lines.str.splitn("\t", 3).struct.unnest()
-        return lines, sort_keys(self._number_chromosomes(chromosomes), positions.cast(pl.Int64, strict=False))
+        return lines, sort_keys(
+            self._number_chromosomes(chromosomes), positions.cast(pl.Int64, strict=False).to_numpy()
+        )
 
 
 def read_whole_lines(file: BinaryIO) -> Iterator[bytes]:

@@ -10,7 +10,7 @@ from itertools import groupby
 
 import numpy as np
 
-from kinlocus.io.ssf.bgzf import END_OF_FILE, WINDOW_BITS, Piece, compress
+from kinlocus.io.ssf.bgzf import END_OF_FILE, WINDOW_BITS, Piece, compress_bytes
 from kinlocus.io.ssf.rows import POSITION_BITS
 
 _TBI_DEPTH = 5
@@ -39,7 +39,7 @@ def build_index(pieces: Sequence[Piece], bounds: Sequence[int]) -> tuple[str, by
         header = b"CSI\1" + struct.pack("<3i", WINDOW_BITS, _CSI_DEPTH, len(layout)) + layout + count
     else:
         header = b"TBI\1" + count + layout
-    return ".csi" if is_csi else ".tbi", compress(b"".join([header, *references]))[0] + END_OF_FILE
+    return ".csi" if is_csi else ".tbi", compress_bytes(b"".join([header, *references])) + END_OF_FILE
 
 
 def _reference(windows: np.ndarray, starts: np.ndarray, end: int, rows: int, is_csi: bool) -> bytes:

@@ -6,6 +6,7 @@ A frame has the columns of `rows.LEADING_COLUMNS`, then any others, and perhaps 
 variant that was skipped. Every frame of a table has the same columns.
 """
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -18,23 +19,25 @@ import polars as pl
 
 from kinlocus.io.run_folder import RunFolder, safe_file_name
 from kinlocus.io.ssf.bgzf import Piece, make_pieces
+from kinlocus.io.ssf.cells import Cells, NumberColumn
 from kinlocus.io.ssf.metadata import SsfMetadata
 from kinlocus.io.ssf.reading import Schema, as_result_table, convert_to_parquet, read_results
-from kinlocus.io.ssf.rows import LEADING_COLUMNS, LOGGED, Rows, chromosome_numbers, split_rows
+from kinlocus.io.ssf.rows import LEADING_COLUMNS, LOGGED, MANDATORY_RANGES, chromosome_numbers, split_rows
 from kinlocus.io.ssf.sorted_file import SortedFile
 from kinlocus.io.ssf.tabix import build_index
-from kinlocus.kernels import text
 
-_MANDATORY_NUMBERS = ("beta", "standard_error", "effect_allele_frequency", "log10_p_value")
+_Load = Callable[[], pl.DataFrame]
+_KeyedFrame = tuple[pl.DataFrame, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Encoded:
-    results: Rows
-    skipped: Rows
+    schema: Schema
+    count: int
     skipped_counts: dict[str, int]
-    result_pieces: list[Piece] = field(default_factory=list)
-    skipped_pieces: list[Piece] = field(default_factory=list)
+    lacks_mandatory_value: bool
+    results: Any
+    skipped: Any
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,8 @@ class SsfOutput:
     """Rows in the GWAS-SSF table."""
     skipped_counts: dict[str, int]
     """Rows in the second table, by reason."""
-    _load_results: Callable[[], pl.DataFrame] = field(repr=False)
-    _load_skipped: Callable[[], pl.DataFrame] = field(repr=False)
+    _load_results: _Load = field(repr=False)
+    _load_skipped: _Load = field(repr=False)
 
     @cached_property
     def results(self) -> pl.DataFrame:
@@ -58,49 +61,75 @@ class SsfOutput:
         return self._load_skipped()
 
 
-class SsfCollector:
-    """Keeps the tables in memory, for a run without a folder.
+class SsfSink(ABC):
+    """What the writer and its twin in memory share.
 
     With `rsids`, the column `rsid` repeats each `id` that is one. `may_be_missing` names mandatory numeric columns
     that the source does not have, so that their absence does not send every row to the second table.
     """
 
     def __init__(self, *, rsids: bool = True, may_be_missing: Collection[str] = ()) -> None:
-        self._split = partial(split_rows, rsids=rsids, may_be_missing=may_be_missing)
+        self._rsids = rsids
+        self._may_be_missing = may_be_missing
+        self._schema: Schema = {}
         self._count = 0
         self._skipped_counts: Counter[str] = Counter()
-        self._schema: pl.Schema | None = None
-        self._kept: list[Encoded] = []
+        self._is_complete = True
 
     def encode(self, frame: pl.DataFrame) -> Encoded:
-        results, skipped = self._split(frame)
-        counts = skipped.frame["reason"].value_counts().iter_rows() if len(skipped.keys) else ()
-        return Encoded(results, skipped, dict(counts))
+        results, skipped, counts = split_rows(frame, rsids=self._rsids, may_be_missing=self._may_be_missing)
+        lacks_value = bool(self._may_be_missing) and any(
+            np.isnan(column.values[results.rows]).any()
+            for name, column in results.columns.items()
+            if name in MANDATORY_RANGES and isinstance(column, NumberColumn)
+        )
+        return Encoded(results.schema, len(results.rows), counts, lacks_value, self._pack(results), self._pack(skipped))
 
     def append(self, encoded: Encoded) -> None:
-        schema = encoded.results.frame.schema
-        if self._schema not in (None, schema):
-            raise ValueError(f"The columns changed from {self._schema} to {schema}")
+        if self._schema and list(self._schema.items()) != list(encoded.schema.items()):
+            raise ValueError(f"The columns changed from {self._schema} to {encoded.schema}")
         self._store(encoded)
-        self._schema = schema
-        self._count += len(encoded.results.keys)
+        self._schema = encoded.schema
+        self._count += encoded.count
         self._skipped_counts.update(encoded.skipped_counts)
+        self._is_complete &= not encoded.lacks_mandatory_value
 
     def finish(self) -> SsfOutput:
-        if self._schema is None:
+        if not self._schema:
             self.append(self.encode(pl.DataFrame(schema=LEADING_COLUMNS)))
         path, load_results, load_skipped = self._complete()
         return SsfOutput(path, self._count, dict(self._skipped_counts.most_common()), load_results, load_skipped)
 
+    @abstractmethod
+    def _pack(self, cells: Cells) -> Any: ...
+
+    @abstractmethod
+    def _store(self, encoded: Encoded) -> None: ...
+
+    @abstractmethod
+    def _complete(self) -> tuple[Path | None, _Load, _Load]: ...
+
+
+class SsfCollector(SsfSink):
+    """Keeps the tables in memory, unrounded, for a run without a folder."""
+
+    def __init__(self, **row_rules: Any) -> None:
+        super().__init__(**row_rules)
+        self._results: list[_KeyedFrame] = []
+        self._skipped: list[_KeyedFrame] = []
+
+    def _pack(self, cells: Cells) -> _KeyedFrame:
+        return cells.to_frame(), cells.keys
+
     def _store(self, encoded: Encoded) -> None:
-        self._kept.append(encoded)
+        self._results.append(encoded.results)
+        self._skipped.append(encoded.skipped)
 
-    def _complete(self) -> tuple[Path | None, Callable[[], pl.DataFrame], Callable[[], pl.DataFrame]]:
-        results, skipped = [kept.results for kept in self._kept], [kept.skipped for kept in self._kept]
-        return None, partial(_join, results), partial(_join, skipped)
+    def _complete(self) -> tuple[None, _Load, _Load]:
+        return None, partial(_sorted_table, self._results), partial(_sorted_table, self._skipped)
 
 
-class SsfWriter(SsfCollector):
+class SsfWriter(SsfSink):
     """Writes NAME.tsv.gz with its index and its YAML, NAME.skipped.tsv.gz and, on request, NAME.parquet."""
 
     def __init__(
@@ -109,30 +138,24 @@ class SsfWriter(SsfCollector):
         super().__init__(**row_rules)
         self._run = run
         self._metadata = metadata
-        self._is_complete = True
         stem = safe_file_name(name)
         suffixes = [".skipped.tsv.gz", ".tsv.gz-meta.yaml", *([".parquet"] if parquet else []), ".tsv.gz"]
         self._paths = {suffix: run.stage(stem + suffix) for suffix in suffixes}
 
-    def encode(self, frame: pl.DataFrame) -> Encoded:
-        split = super().encode(frame)
-        return Encoded(
-            split.results, split.skipped, split.skipped_counts, _pieces(split.results), _pieces(split.skipped)
-        )
+    def _pack(self, cells: Cells) -> list[Piece]:
+        return make_pieces(*cells.to_lines(), cells.keys) if len(cells.rows) else []
 
     def _store(self, encoded: Encoded) -> None:
-        if self._schema is None:
-            self._results = SortedFile(self._paths[".tsv.gz"], _header(encoded.results), _written_numbers)
-            self._skipped = SortedFile(self._paths[".skipped.tsv.gz"], _header(encoded.skipped), chromosome_numbers)
-            self._skipped_schema: Schema = encoded.skipped.frame.schema
-        self._results.extend(encoded.result_pieces)
-        if encoded.skipped_pieces:
-            self._skipped.extend(encoded.skipped_pieces)
-        if self._is_complete and self._split.keywords["may_be_missing"]:
-            self._is_complete = not np.isnan(encoded.results.frame.select(_MANDATORY_NUMBERS).to_numpy()).any()
+        if not self._schema:
+            names = [LOGGED.get(name, name) for name in encoded.schema]
+            self._results = SortedFile(self._paths[".tsv.gz"], names, lambda text: text.cast(pl.Int64).to_numpy())
+            self._skipped = SortedFile(self._paths[".skipped.tsv.gz"], [*names, "reason"], chromosome_numbers)
+        self._results.extend(encoded.results)
+        if encoded.skipped:
+            self._skipped.extend(encoded.skipped)
 
-    def _complete(self) -> tuple[Path | None, Callable[[], pl.DataFrame], Callable[[], pl.DataFrame]]:
-        assert self._run.path is not None and self._schema is not None
+    def _complete(self) -> tuple[Path, _Load, _Load]:
+        assert self._run.path is not None
         table = self._results.path
         self._results.finish()
         self._skipped.finish()
@@ -148,7 +171,7 @@ class SsfWriter(SsfCollector):
         return (
             self._run.path / table.name,
             partial(read_results, folder / table.name, self._schema),
-            partial(read_results, folder / self._skipped.path.name, self._skipped_schema),
+            partial(read_results, folder / self._skipped.path.name, {**self._schema, "chromosome": pl.String}),
         )
 
 
@@ -160,39 +183,13 @@ def open_writer(
     parquet: bool = False,
     rsids: bool = True,
     may_be_missing: Collection[str] = (),
-) -> SsfCollector:
+) -> SsfSink:
     """A writer into the run's folder, or a collector where it has none."""
     if run.path is None:
         return SsfCollector(rsids=rsids, may_be_missing=may_be_missing)
     return SsfWriter(run, name, metadata, parquet=parquet, rsids=rsids, may_be_missing=may_be_missing)
 
 
-def _join(parts: list[Rows]) -> pl.DataFrame:
-    joined = Rows(pl.concat(part.frame for part in parts), np.concatenate([part.keys for part in parts]))
-    return as_result_table(joined.sorted().frame)
-
-
-def _header(rows: Rows) -> bytes:
-    return ("\t".join(LOGGED.get(name, name) for name in rows.frame.columns) + "\n").encode()
-
-
-def _written_numbers(chromosomes: pl.Series) -> np.ndarray:
-    return chromosomes.cast(pl.Int64).to_numpy()
-
-
-def _pieces(rows: Rows) -> list[Piece]:
-    if not len(rows.keys):
-        return []
-    columns = rows.frame.get_columns()
-    kinds = np.array([_kind(column) for column in columns], np.uint8)
-    texts = [column for column, kind in zip(columns, kinds, strict=True) if kind == text.TEXT]
-    numbers = [column.to_numpy() for column, kind in zip(columns, kinds, strict=True) if kind != text.TEXT]
-    cells = np.frombuffer(b"".join(column.str.join("").cast(pl.Binary).item() for column in texts), np.uint8)
-    lengths = np.array([column.str.len_bytes().fill_null(0).to_numpy() for column in texts], np.uint32)
-    return make_pieces(*text.format_rows(kinds, np.array(numbers, np.float64), cells, lengths), rows.keys)
-
-
-def _kind(column: pl.Series) -> int:
-    if column.name in LOGGED:
-        return text.FROM_LOG10
-    return {pl.String: text.TEXT, pl.Int64: text.INTEGER, pl.Float64: text.REAL}[column.dtype.base_type()]
+def _sorted_table(parts: list[_KeyedFrame]) -> pl.DataFrame:
+    frames, keys = zip(*parts, strict=True)
+    return as_result_table(pl.concat(frames)[np.argsort(np.concatenate(keys), kind="stable")])

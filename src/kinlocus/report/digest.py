@@ -1,0 +1,126 @@
+"""What the report needs from a scan, in memory that does not grow with the number of variants."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+import polars as pl
+
+TOP_VARIANTS = 20
+
+# A variant's strength is -log10 P. Its bin is the leading bits of the float32 (strength + 4), so that bins are
+# about 0.0005 wide where most variants are and still reach any P.
+_OFFSET = np.float32(4)
+_STRONGEST = 1e6
+_DROPPED_BITS = 10
+_FIRST_BIN = int(_OFFSET.view(np.int32)) >> _DROPPED_BITS
+_BINS = 18 << 23 - _DROPPED_BITS
+
+# A point of the Manhattan plot is one integer: the chromosome's index, the position, and a coarser bin.
+_HEIGHT_BITS, _POSITION_BITS, _MOST_CHROMOSOMES = 13, 35, 1 << 15
+_BINS_PER_HEIGHT = 32
+_FEWEST_COLUMNS = 1024
+_POINTS_BETWEEN_THINNINGS = 400_000
+
+
+@dataclass(frozen=True)
+class FrameDigest:
+    frame: pl.DataFrame
+    rows: np.ndarray
+    """Those that were tested."""
+    log10_p_values: np.ndarray
+    bins: np.ndarray
+    points: dict[str, np.ndarray]
+
+
+class ScanDigest:
+    """Workers call `ScanDigest.of(frame)` on the frames that go to the writer, and one thread calls `merge`."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.top = pl.DataFrame()
+        """The variants of smallest P, the best first."""
+        self.chromosomes: dict[str, int] = {}
+        self._histogram = np.zeros(_BINS, np.int64)
+        self._points = [np.empty(0, np.int64)]
+        self._unthinned = 0
+        self._extents: dict[int, tuple[int, int]] = {}
+        self._worst_of_top = np.inf
+
+    @staticmethod
+    def of(frame: pl.DataFrame) -> FrameDigest:
+        log10_p_values = frame["log10_p_value"].to_numpy().astype(float, copy=False)
+        is_tested = ~np.isnan(log10_p_values)
+        if "reason" in frame.columns:
+            is_tested &= frame["reason"].is_null().to_numpy()
+        rows = np.flatnonzero(is_tested)
+        log10_p_values = log10_p_values[rows]
+        strengths = np.clip(-log10_p_values, 0, _STRONGEST).astype(np.float32)
+        bins = ((strengths + _OFFSET).view(np.int32) >> _DROPPED_BITS) - _FIRST_BIN
+        positions = np.nan_to_num(frame["base_pair_location"].to_numpy()[rows]).astype(np.int64)
+        points = positions << _HEIGHT_BITS | bins // _BINS_PER_HEIGHT
+        is_placed = (positions > 0) & (positions < 1 << _POSITION_BITS)
+        names = frame["chromosome"]
+        is_uniform = frame.height and names[0] is not None and (names == names[0]).all(ignore_nulls=False)
+        distinct = [names[0]] if is_uniform else names.unique(maintain_order=True).to_list()
+        by_chromosome = {
+            name: points[is_placed if is_uniform else is_placed & names.eq_missing(name).to_numpy()[rows]]
+            for name in distinct
+            if name not in (None, "0")
+        }
+        return FrameDigest(frame, rows, log10_p_values, bins, by_chromosome)
+
+    def merge(self, part: FrameDigest) -> None:
+        self.count += len(part.rows)
+        np.add.at(self._histogram, part.bins, 1)
+        if len(contenders := part.rows[part.log10_p_values < self._worst_of_top]):
+            joined = pl.concat([self.top, part.frame[contenders]], how="diagonal_relaxed")
+            self.top = joined.sort("log10_p_value", maintain_order=True).head(TOP_VARIANTS).rechunk()
+            if self.top.height == TOP_VARIANTS:
+                self._worst_of_top = self.top["log10_p_value"][-1]
+        for name, points in part.points.items():
+            if len(points) and (name in self.chromosomes or len(self.chromosomes) < _MOST_CHROMOSOMES):
+                index = self.chromosomes.setdefault(name, len(self.chromosomes))
+                first, last = int(points.min()) >> _HEIGHT_BITS, int(points.max()) >> _HEIGHT_BITS
+                known_first, known_last = self._extents.get(index, (first, last))
+                self._extents[index] = min(first, known_first), max(last, known_last)
+                self._points.append(points | index << _POSITION_BITS + _HEIGHT_BITS)
+                self._unthinned += len(points)
+        if self._unthinned > _POINTS_BETWEEN_THINNINGS:
+            self._thin()
+
+    def _thin(self) -> None:
+        """Rounds positions to a power of two that is about a pixel, and drops the points that then coincide."""
+        span = sum(last - first for first, last in self._extents.values())
+        rounded_bits = max((span // _FEWEST_COLUMNS).bit_length() - 1, 0)
+        points = np.concatenate(self._points) & ~((1 << rounded_bits) - 1 << _HEIGHT_BITS)
+        points.sort()
+        self._points, self._unthinned = [points[np.diff(points, prepend=-1) != 0]], 0
+
+    def manhattan_points(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each point's value in `chromosomes`, its position and its -log10 P."""
+        self._thin()
+        (points,) = self._points
+        heights = points & (1 << _HEIGHT_BITS) - 1
+        return (
+            points >> _POSITION_BITS + _HEIGHT_BITS,
+            points >> _HEIGHT_BITS & (1 << _POSITION_BITS) - 1,
+            _strength_at((heights + 0.5) * _BINS_PER_HEIGHT),
+        )
+
+    def strengths_at_ranks(self, ranks: np.ndarray) -> np.ndarray:
+        """-log10 P, where rank 1 is the smallest P."""
+        return _strength_at(self._histogram.cumsum().searchsorted(self.count + 1 - ranks) + 0.5)
+
+    @property
+    def inflation(self) -> float | None:
+        """The genomic-control lambda: the median chi-square over that expected with no association."""
+        if not self.count:
+            return None
+        middle = self.strengths_at_ranks(np.array([(self.count + 1) // 2, self.count // 2 + 1]))
+        quantile = NormalDist().inv_cdf
+        return float(np.mean([quantile(10 ** -min(each, 300) / 2) ** 2 for each in middle])) / quantile(0.25) ** 2
+
+
+def _strength_at(bins: np.ndarray) -> np.ndarray:
+    return ((bins + _FIRST_BIN) * (1 << _DROPPED_BITS)).astype(np.int32).view(np.float32).astype(float) - _OFFSET
