@@ -12,12 +12,14 @@ from kinlocus.errors import FitError as FitError
 from kinlocus.errors import InputError as InputError
 
 if TYPE_CHECKING:
+    from kinlocus.workflows.kinship import kinship as kinship
     from kinlocus.workflows.simulate_cohort import simulate_cohort as simulate_cohort
 
 __version__ = "0.1.0"
 
 # Each public function and its module in kinlocus.workflows. List it under TYPE_CHECKING too.
 _FUNCTIONS: dict[str, str] = {
+    "kinship": "kinship",
     "simulate_cohort": "simulate_cohort",
 }
 _GROUPS = ("library", "simulate")

@@ -12,6 +12,7 @@ class Command(NamedTuple):
 
 # "simulate cohort" calls the public function kinlocus.simulate_cohort.
 COMMANDS: dict[str, Command] = {
+    "kinship": Command("kinship:BuildKinshipOptions", "Estimate kinship and principal components."),
     "simulate cohort": Command("simulate_cohort:SimulateCohortOptions", "Simulate families, genotypes and traits."),
 }
 

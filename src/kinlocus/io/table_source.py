@@ -11,10 +11,11 @@ from typing import IO, Any
 
 import polars as pl
 import zstandard
-from isal import igzip, igzip_lib
+from isal import igzip, isal_zlib
 
 from kinlocus.errors import InputError
 
+_UNREADABLE: Any = (OSError, zlib.error, isal_zlib.error, zstandard.ZstdError, lzma.LZMAError)
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -89,7 +90,7 @@ def _read_errors(name: str) -> Iterator[None]:
         raise InputError(f"{name} is not UTF-8 text (near {near!r}). Save it as UTF-8.") from None
     except EOFError:
         raise InputError(f"{name} is truncated: its compressed data end early. Copy or download it again.") from None
-    except (OSError, zlib.error, igzip_lib.IsalError, zstandard.ZstdError, lzma.LZMAError) as error:
+    except _UNREADABLE as error:
         raise InputError(f"{name} cannot be read: {error}.") from None
 
 

@@ -1,0 +1,1 @@
+"""Kinship matrices as other programs and this one store them."""

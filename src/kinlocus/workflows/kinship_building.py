@@ -1,0 +1,199 @@
+"""Stream genotypes into dense or sparse kinship."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from kinlocus.errors import InputError
+from kinlocus.io.genotypes.selection import VariantFilter
+from kinlocus.io.genotypes.source import Block, GenotypeSource, Part, Wanted
+from kinlocus.kernels.packed import AlleleCounts, PeopleSubset, count_alleles, decode, pack
+from kinlocus.options.genotypes import VariantFilterOptions
+from kinlocus.parallel import ordered_map
+from kinlocus.progress import track
+from kinlocus.relatedness.dense import Products, grm_features
+from kinlocus.relatedness.memory import require_dense_memory, require_memory
+
+logger = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+MOST_PEOPLE_FOR_DENSE = 2000
+USUAL_VARIANTS = VariantFilterOptions(maf=0.01, mac=0)
+_ENOUGH_VARIANTS = 5000
+_MOST_PEOPLE_FOR_A_PRODUCT_A_THREAD = 3000
+_BYTES_IN_FLIGHT = 800_000_000
+_NOT_AUTOSOMAL = r"(?i)^(chr)?([XYZW]|MT?)($|[_.])"
+
+
+class KinshipVariants:
+    """The autosomal variants of a source that pass the filters in the chosen people."""
+
+    def __init__(
+        self, source: GenotypeSource, people: np.ndarray, options: VariantFilterOptions = USUAL_VARIANTS
+    ) -> None:
+        self.source = source
+        self.people = PeopleSubset(people, source.people.height)
+        self._filter = VariantFilter(options)
+        self._maf = options.maf or 0
+
+    def map(
+        self, work: Callable[[Block, AlleleCounts], Result], size: int, threads: int, also: Wanted | None = None
+    ) -> Iterator[Result]:
+        """The results of `work` on each block that has such variants, in file order."""
+
+        def wanted(variants: pl.DataFrame) -> np.ndarray:
+            names = variants["chromosome"].cast(pl.String)
+            distinct = names.unique()
+            other = names.is_in(distinct.filter(distinct.str.contains(_NOT_AUTOSOMAL)).implode())
+            flags = self._filter.wanted(variants) & ~other.to_numpy()
+            advance(variants.height)
+            return flags & also(variants) if also else flags
+
+        def load(part: Part) -> list[Result]:
+            block = part.load()
+            counts = count_alleles(block.genotypes, self.people)
+            passes = self._filter.skip_codes(block, counts, self.people) == 0
+            kept = AlleleCounts(counts.called[passes], counts.mean[passes], counts.variance[passes])
+            return [work(block.filter(passes), kept)] if passes.any() else []
+
+        with track("Reading variants for kinship", self.source.variant_count) as advance:
+            for results in ordered_map(load, self.source.parts(size, wanted), threads):
+                yield from results
+
+    def check_count(self, count: int, fewest: int) -> None:
+        described = f"{count:,} autosomal variants have a minor allele frequency of {self._maf:g} or more"
+        if count < fewest:
+            raise InputError(
+                f"Only {described}, too few to estimate kinship. Build it from genome-wide genotypes or a pedigree "
+                "with kinlocus kinship and give it with --grm, or give --no-kinship if the people are unrelated."
+            )
+        if count < _ENOUGH_VARIANTS:
+            logger.warning("Only %s, so kinship is rough. Genome-wide genotypes would give a better one.", described)
+
+
+def sum_products(
+    variants: KinshipVariants,
+    threads: int,
+    features: Callable[[np.ndarray, np.ndarray], np.ndarray] = grm_features,
+    *,
+    by_chromosome: bool = False,
+    count_missing: bool = False,
+) -> dict[str, Products]:
+    """Sums for each numbered chromosome if `by_chromosome`, and under "" for the rest."""
+    people = len(variants.people)
+    require_dense_memory(people, "Kinship", bytes_per_pair=20)
+    on_threads = people <= _MOST_PEOPLE_FOR_A_PRODUCT_A_THREAD
+    size = int(np.clip(4_000_000 // people, 1024, 8192))
+    workers = max(1, min(threads, _BYTES_IN_FLIGHT // (8 * people * (people + size)))) if on_threads else 1
+
+    def work(block: Block, counts: AlleleCounts) -> list[tuple[str, int, np.ndarray, np.ndarray | None]]:
+        names = block.variants["chromosome"].cast(pl.String)
+        groups = names.zip_with(names.str.contains("^[1-9][0-9]?$") & by_chromosome, pl.Series([""]))
+        results = []
+        for group in groups.unique(maintain_order=True):
+            rows = (groups == group).to_numpy()
+            dosages = decode(block.genotypes if rows.all() else block.genotypes[rows], variants.people)
+            incomplete = counts.called[rows] < people
+            missing = np.isnan(dosages[incomplete]) if count_missing and incomplete.any() else None
+            values = features(dosages, counts.mean[rows])
+            results.append((group, len(dosages), values.T @ values if on_threads else values, missing))
+        return results
+
+    sums: dict[str, Products] = {}
+    with threadpool_limits(1 if on_threads else threads):
+        for results in variants.map(work, size, workers):
+            for group, count, values, missing in results:
+                products = sums[group] = sums.get(group) or Products.zeros(people)
+                products.variants += count
+                if on_threads:
+                    products.total += values
+                else:
+                    products.add_features(values)
+                if missing is not None:
+                    products.add_missing(missing)
+    return sums
+
+
+@dataclass(frozen=True)
+class SparseKinship:
+    matrix: Any
+    scores: np.ndarray
+    """[people, components] that were removed from it."""
+    eigenvalues: np.ndarray
+    facts: dict[str, Any]
+
+
+def build_sparse(
+    variants: KinshipVariants,
+    needed: np.ndarray,
+    threads: int,
+    seed: int,
+    *,
+    most_variants: int = 32_768,
+    components: int | None = None,
+    cutoff: float | None = None,
+) -> SparseKinship:
+    """Sparse kinship of the `needed` people. Their entries are the same whichever others are needed."""
+    from kinlocus.relatedness.ancestry import POOL_PEOPLE, fit_ancestry
+    from kinlocus.relatedness.sparse import Noise, choose_cutoff, sparse_relationship
+
+    cohort = variants.people.indices
+    pool = np.random.default_rng(seed).permutation(cohort)[:POOL_PEOPLE]
+    held = np.union1d(pool, needed)
+    require_memory(
+        len(held) * (most_variants * 3 // 5 + 4096),
+        f"Sparse kinship of {len(held):,} people",
+        "Build it with kinlocus kinship and fewer --sparse-variants, or give KING's table of relatives with --grm.",
+    )
+    with threadpool_limits(1):
+        sample = _sample_variants(variants, held, most_variants, threads, seed)
+        ancestry = fit_ancestry(sample, np.searchsorted(held, pool), components, threads)
+        noise = Noise.measure(ancestry)
+        if cutoff is None:
+            cutoff = choose_cutoff(noise, len(cohort), sample.count)
+        elif cutoff < (lowest := noise.lowest_cutoff(len(cohort))):
+            logger.warning("Below a --sparse-cutoff of about %.3f, these variants join strangers by chance.", lowest)
+        rows = np.searchsorted(held, needed)
+        matrix = sparse_relationship(ancestry, rows, len(cohort), cutoff, noise, seed, threads)
+    removed = len(ancestry.eigenvalues)
+    pairs = (matrix.nnz - len(needed)) // 2
+    logger.info(
+        "Sparse kinship from %d variants, with %d components of ancestry removed: %d pairs at %.3g or more.",
+        *(sample.count, removed, pairs, cutoff),
+    )
+    facts = {"variants": sample.count, "components": removed, "cutoff": cutoff, "related_pairs": pairs}
+    return SparseKinship(matrix, ancestry.scores[rows], ancestry.eigenvalues, facts | {"noise_sd": noise.sd})
+
+
+def _sample_variants(variants: KinshipVariants, held: np.ndarray, most: int, threads: int, seed: int) -> Any:
+    from kinlocus.relatedness.thinning import Reservoir, priorities, variant_lots
+
+    in_file = variants.source.people.height
+    subset = PeopleSubset(held, in_file)
+    whole_rows = len(held) > 0.7 * in_file  # cheaper than packing them again
+    reservoir = Reservoir(most)
+
+    def work(block: Block, counts: AlleleCounts) -> tuple[pl.DataFrame, np.ndarray]:
+        priority = priorities(variant_lots(block.variants, seed), counts.mean)
+        labels = block.variants.select(pl.col("chromosome").cast(pl.String), "position")
+        kept = priority <= reservoir.threshold
+        rows = block.genotypes[kept]
+        if rows.dtype != np.uint8:
+            rows = pack(np.rint(rows if whole_rows else decode(rows, subset)))
+        elif not whole_rows:
+            rows = pack(decode(rows, subset))
+        return labels.with_columns(mean=counts.mean, priority=priority).filter(kept), rows
+
+    size = int(np.clip(80_000_000 // in_file, 64, 8192))
+    for labels, rows in variants.map(
+        work, size, threads, lambda table: variant_lots(table, seed) <= reservoir.threshold
+    ):
+        reservoir.offer(labels, rows)
+    variants.check_count(len(reservoir), fewest=min(100, most))
+    return reservoir.finish(held if whole_rows else np.arange(len(held)))

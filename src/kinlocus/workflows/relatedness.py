@@ -1,0 +1,183 @@
+"""The kinship of an analysis: read from --grm, or built to suit the cohort."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from kinlocus.errors import InputError
+from kinlocus.io.genotypes.source import GenotypeSource
+from kinlocus.io.kinship.files import find_kinship
+from kinlocus.io.people import examples
+from kinlocus.io.table_source import is_path
+from kinlocus.options.kinship import KinshipOptions
+from kinlocus.relatedness.dense import Products
+from kinlocus.relatedness.repair import DUPLICATE, clip_eigenvalues, close_pairs
+from kinlocus.workflows.kinship_building import MOST_PEOPLE_FOR_DENSE, KinshipVariants, build_sparse, sum_products
+from kinlocus.workflows.kinship_supplied import SuppliedKinship
+
+logger = logging.getLogger(__name__)
+
+_FEWEST_VARIANTS = 100
+_LISTED_PAIRS = 100
+
+
+@dataclass(frozen=True)
+class Relatedness:
+    people: np.ndarray
+    """Ascending indices of the genotype file's people whom it covers."""
+    facts: dict[str, Any]
+    """For run.json. `description` and `loco` are sentences."""
+    _matrix: Callable[[np.ndarray, str | None], Any] = field(repr=False)
+    loco_chromosomes: tuple[str, ...] = ()
+    """The chromosomes that can be left out. Empty if none can, and `facts["loco"]` says why."""
+    components: tuple[list[str], np.ndarray] | None = None
+    """Ancestry that was removed and so must be covariates: names, and a row for each person in the file."""
+    on_grm_scale: bool = True
+    """Whether heritability can be compared with that from a GRM."""
+
+    def matrix(self, people: np.ndarray, without_chromosome: str | None = None) -> Any:
+        """Kinship of these people of the file: float64, positive semi-definite to rounding, dense or csr_array.
+
+        A chromosome that is not in `loco_chromosomes` has no part in the matrix or cannot be left out, and is ignored.
+        """
+        rows = np.searchsorted(self.people, people)
+        if not np.array_equal(self.people[np.minimum(rows, len(self.people) - 1)], people):
+            raise ValueError("The kinship matrix does not cover all these people.")
+        return self._matrix(rows, without_chromosome if without_chromosome in self.loco_chromosomes else None)
+
+
+def kinship_inputs(options: KinshipOptions) -> list[Path]:
+    """The files that --grm stands for."""
+    return find_kinship(options.grm).paths() if is_path(options.grm) else []
+
+
+def resolve_kinship(
+    options: KinshipOptions,
+    source: GenotypeSource,
+    people: np.ndarray,
+    threads: int,
+    seed: int,
+    *,
+    needed: np.ndarray | None = None,
+) -> Relatedness | None:
+    """None under --no-kinship.
+
+    `people` are those left by --keep and --remove, and define a matrix that is built here. `needed` are those of them
+    whom an analysis may use. It saves work and changes no entry, so a batch of traits equals separate runs.
+    """
+    if options.grm is None and options.grm_scale is not None:
+        raise InputError("--grm-scale describes --grm, which is not given. Leave it out.")
+    if options.no_kinship:
+        if options.grm is not None:
+            raise InputError("Both --grm and --no-kinship are given. Choose one.")
+        logger.info("No kinship: everybody is treated as unrelated.")
+        return None
+    people = np.unique(people)
+    needed = people if needed is None else np.intersect1d(people, needed)
+    if not len(needed):
+        raise InputError("Nobody is in all of the files and left by --keep and --remove. Check the IDs.")
+    if options.grm is not None:
+        relatedness, unrepaired = _supplied(options, source, needed)
+    elif len(people) <= MOST_PEOPLE_FOR_DENSE:
+        relatedness, unrepaired = _dense(options, source, people, threads)
+    else:
+        relatedness, unrepaired = _sparse(source, people, needed, threads, seed)
+    logger.info("Kinship: %s %s", relatedness.facts["description"], relatedness.facts["loco"])
+    relatedness.facts.update(
+        people=len(relatedness.people),
+        loco_chromosomes=list(relatedness.loco_chromosomes),
+        on_grm_scale=relatedness.on_grm_scale,
+        **report_duplicates(unrepaired, source.people["iid"][relatedness.people]),
+    )
+    return relatedness
+
+
+def report_duplicates(matrix: Any, ids: pl.Series) -> dict[str, Any]:
+    rows, columns, _ = close_pairs(matrix, DUPLICATE)
+    pairs = list(zip(ids[columns[:_LISTED_PAIRS]], ids[rows[:_LISTED_PAIRS]], strict=True))
+    if pairs:
+        logger.warning(
+            "%d pairs are identical twins or one person sampled twice (%s). Twins need nothing; leave a second sample "
+            "out with --remove.",
+            *(len(rows), examples([" and ".join(pair) for pair in pairs], 10)),
+        )
+    return {"duplicate_pair_count": len(rows), "duplicate_pairs": [list(pair) for pair in pairs]}
+
+
+def _components(scores: np.ndarray, people: np.ndarray, people_in_file: int) -> tuple[list[str], np.ndarray] | None:
+    if not scores.shape[1]:
+        return None
+    matrix = np.full((people_in_file, scores.shape[1]), np.nan)
+    matrix[people] = scores
+    return [f"ancestry_PC{number + 1}" for number in range(scores.shape[1])], matrix
+
+
+def _supplied(options: KinshipOptions, source: GenotypeSource, needed: np.ndarray) -> tuple[Relatedness, Any]:
+    supplied = SuppliedKinship(options.grm, options.grm_scale, source.people, needed)
+    components = _components(supplied.scores, supplied.people, source.people.height)
+    added = f" Its {len(components[0])} components of ancestry are covariates." if components else ""
+    facts = {
+        "source": supplied.name,
+        "scale": supplied.scale.name,
+        "description": f"{supplied.name} holds {supplied.scale.description}.{added}",
+        "loco": "The tested chromosome cannot be left out of a supplied matrix.",
+    }
+    relatedness = Relatedness(
+        supplied.people, facts, lambda rows, _: supplied.repaired(rows), (), components, supplied.scale.comparable
+    )
+    return relatedness, supplied.scale.apply(supplied.matrix)
+
+
+def _dense(
+    options: KinshipOptions, source: GenotypeSource, people: np.ndarray, threads: int
+) -> tuple[Relatedness, Any]:
+    variants = KinshipVariants(source, people)
+    sums = sum_products(variants, threads, by_chromosome=options.loco)
+    count = sum(products.variants for products in sums.values())
+    variants.check_count(count, _FEWEST_VARIANTS)
+    total = np.zeros((len(people), len(people)))
+    for products in sums.values():
+        total += products.total
+    sums.pop("", None)
+    largest = max((products.variants for products in sums.values()), default=count)
+    if not options.loco:
+        loco = "The tested chromosome is not left out, as asked."
+    elif count - largest < max(_FEWEST_VARIANTS, count // 5):
+        loco = "The tested chromosome cannot be left out, since too few variants lie on other autosomes."
+        logger.warning("%s That costs power. For one chromosome's file, build --grm from the whole genome.", loco)
+        sums = {}
+    else:
+        loco = f"Each of its {len(sums)} chromosomes is left out in turn."
+
+    def matrix(rows: np.ndarray, without: str | None) -> np.ndarray:
+        left_out = Products(np.zeros(1)) if without is None else sums[without]
+        return (total - left_out.total)[np.ix_(rows, rows)] / (count - left_out.variants)
+
+    description = f"a dense GRM of {len(people):,} people, built from {count:,} variants."
+    facts = {"source": "built", "method": "grm", "variants": count, "description": description, "loco": loco}
+    return Relatedness(people, facts, matrix, tuple(sums)), total
+
+
+def _sparse(
+    source: GenotypeSource, people: np.ndarray, needed: np.ndarray, threads: int, seed: int
+) -> tuple[Relatedness, Any]:
+    built = build_sparse(KinshipVariants(source, people), needed, threads, seed)
+    loco = "The tested chromosome is not left out of a sparse matrix, which holds only close relatives."
+    if len(needed) <= MOST_PEOPLE_FOR_DENSE:
+        loco += f" To get a dense one, name the {len(needed):,} people of the analysis with --keep."
+    description = (
+        f"a sparse GRM built from {built.facts['variants']:,} variants, with {built.facts['components']} components "
+        "of ancestry removed and added as covariates."
+    )
+    relatedness = Relatedness(
+        needed,
+        {"source": "built", "method": "sparse", **built.facts, "description": description, "loco": loco},
+        lambda rows, _: clip_eigenvalues(built.matrix[rows][:, rows])[0],
+        components=_components(built.scores, needed, source.people.height),
+    )
+    return relatedness, built.matrix
