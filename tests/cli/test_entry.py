@@ -27,6 +27,7 @@ class ProbeOptions(RunOptions):
     shift: float = 0
     no_kinship: bool = False
     loco: bool = True
+    arrays: object = field(default=None, metadata={"python_only": True})
 
 
 @dataclass
@@ -167,6 +168,7 @@ def test_help_shows_docstrings_as_written(cli, probe):
     assert outcome.code == 0
     assert "[bold]input[/bold]" in outcome.stdout
     assert "--pheno-name" in outcome.stdout
+    assert "--arrays" not in outcome.stdout
     assert cli("--version").stdout.strip() == kinlocus.__version__
 
 

@@ -74,6 +74,8 @@ def _handler(name: str) -> Callable[..., Call]:
     groups = {title: Group(title, sort_key=order) for order, title in enumerate(["Options", *_HEADINGS.values()])}
     parameters = []
     for option in describe_options(options_class):
+        if option.python_only:
+            continue
         default = declared[option.name].default
         has_factory = repr(default) == "<factory>"
         settings = Parameter(
@@ -81,7 +83,7 @@ def _handler(name: str) -> Callable[..., Call]:
             group=groups[_HEADINGS.get(option.owner.__name__, "Options")],
             consume_multiple=1 if any(getattr(kind, "__origin__", None) is list for kind in option.types) else False,
             negative=f"--no-{option.flag[2:]}" if default is True else (),
-            show_default=not has_factory and default not in (None, False),
+            show_default=not has_factory and default is not None and default is not False,
         )
         parameters.append(declared[option.name].replace(annotation=Annotated[option.annotation, settings]))
     config = Parameter(help="TOML file of options. Those on the command line win.", group=groups["Run"])

@@ -17,6 +17,8 @@ class Option:
     help: str
     owner: type
     """The class that first declares it."""
+    python_only: bool
+    """Set with `field(metadata={"python_only": True})`, for data that only Python can pass."""
 
     @property
     def flag(self) -> str:
@@ -41,7 +43,13 @@ def describe_options(options_class: type) -> list[Option]:
     owners = {name: ancestor for ancestor in lineage for name in inspect.get_annotations(ancestor)}
     hints = get_type_hints(options_class)
     options = [
-        Option(field.name, hints[field.name], help_texts.get(field.name, ""), owners[field.name])
+        Option(
+            field.name,
+            hints[field.name],
+            help_texts.get(field.name, ""),
+            owners[field.name],
+            "python_only" in field.metadata,
+        )
         for field in fields(options_class)
     ]
     return sorted(options, key=lambda option: (option.owner.__name__ == "RunOptions", lineage.index(option.owner)))

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
+from kinlocus.errors import InputError
 from kinlocus.io.run_folder import open_run
 from kinlocus.io.ssf import SsfMetadata, open_writer, read_results, sorted_file
 from kinlocus.options.common import RunOptions
@@ -58,7 +59,8 @@ def write(out, frame, size=700, **options):
 
 def with_cells(*changes):
     """One good row for each dictionary, with those cells changed."""
-    rows = variants(len(changes), ("1",)).with_columns(reason=None).to_dicts()
+    ids = pl.Series([f"rs{index}" for index in range(len(changes))])
+    rows = variants(len(changes), ("1",)).with_columns(id=ids, reason=None).to_dicts()
     return pl.DataFrame([row | change for row, change in zip(rows, changes, strict=True)], strict=False)
 
 
@@ -141,9 +143,9 @@ def test_rows_that_the_format_cannot_hold_keep_their_results(tmp_path, in_memory
         ({"base_pair_location": 0}, "no valid position"),
         ({"base_pair_location": -9}, "no valid position"),
         ({"base_pair_location": None}, "no valid position"),
-        ({"chromosome": "chrUn_gl000220"}, "chromosome is not 1-22, X, Y or MT"),
-        ({"chromosome": "23"}, "chromosome is not 1-22, X, Y or MT"),
-        ({"chromosome": None}, "chromosome is not 1-22, X, Y or MT"),
+        ({"chromosome": "chrUn_gl000220"}, "chromosome is not an autosome, X, Y or MT"),
+        ({"chromosome": "23"}, "chromosome is not an autosome, X, Y or MT"),
+        ({"chromosome": None}, "chromosome is not an autosome, X, Y or MT"),
         ({"effect_allele": "g", "other_allele": "G"}, "identical alleles"),
         ({"effect_allele": "<del>"}, "allele is not a sequence of A, C, G and T"),
         ({"other_allele": None}, "allele is not a sequence of A, C, G and T"),
@@ -184,11 +186,24 @@ def test_a_source_without_frequencies_is_kept_and_labelled(tmp_path):
     assert "pre-GWAS-SSF" in (tmp_path / "stage.tsv.gz-meta.yaml").read_text()
 
 
+def test_a_species_with_more_autosomes_keeps_them_apart_from_x(tmp_path):
+    output = write(tmp_path, with_cells(*({"chromosome": name} for name in ("X", "23", "29"))), autosomes=29)
+    assert output.results.select("chromosome", "id").rows() == [(23, "rs1"), (29, "rs2"), (30, "rs0")]
+    assert "non-GWAS-SSF" in (tmp_path / "stage.tsv.gz-meta.yaml").read_text()
+
+
 def test_no_rows_give_empty_tables(tmp_path):
     for output in (write(tmp_path, variants(0), parquet=True), write(None, variants(0))):
         assert (output.count, output.results.height, output.skipped.height) == (0, 0, 0)
         assert "p_value" in output.results.columns
     assert pysam.TabixFile(str(tmp_path / "stage.tsv.gz")).contigs == []
+
+
+def test_a_result_does_not_show_the_table_that_replaced_its_own(tmp_path):
+    first = write(tmp_path, variants(10))
+    write(tmp_path, variants(10, seed=2))
+    with pytest.raises(InputError, match="replaced"):
+        _ = first.results
 
 
 def test_an_abandoned_table_leaves_nothing(tmp_path):

@@ -19,8 +19,7 @@ class SsfMetadata:
     notes: str | None = None
     software: str | None = f"kinlocus {kinlocus.__version__}"
 
-    def to_yaml(self, file_name: str, md5: str, *, is_complete: bool) -> str:
-        """A table that lacks a mandatory field is not `is_complete`, and the Catalog calls it pre-GWAS-SSF."""
+    def to_yaml(self, file_name: str, md5: str, file_type: str) -> str:
         import yaml
 
         counts = {"sample_size": self.sample_size, "case_count": self.cases, "control_count": self.controls}
@@ -35,7 +34,7 @@ class SsfMetadata:
             "coordinate_system": "1-based",
             "samples": [sample],
             "data_file_name": file_name,
-            "file_type": "GWAS-SSF v1.0" if is_complete else "pre-GWAS-SSF",
+            "file_type": file_type,
             "data_file_md5sum": md5,
             "analysis_software": self.software,
             "adjusted_covariates": list(self.covariates) or None,

@@ -1,5 +1,6 @@
 """The tables that result objects hold, from our own files or straight from memory."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -7,6 +8,7 @@ from tempfile import TemporaryDirectory
 import polars as pl
 from isal import igzip
 
+from kinlocus.errors import InputError
 from kinlocus.io.ssf.cells import parse_lines
 from kinlocus.io.ssf.rows import KNOWN_COLUMNS, LOGGED
 from kinlocus.io.ssf.sorted_file import read_whole_lines
@@ -27,6 +29,14 @@ def read_results(path: Path | str, schema: Schema | None = None) -> pl.DataFrame
         further = (column for column in table if column.dtype == pl.String and column.name not in KNOWN_COLUMNS)
         table = table.with_columns(_as_numbers_if_possible(column) for column in further)
     return table
+
+
+def read_unchanged(path: Path, md5: str, schema: Schema) -> pl.DataFrame:
+    """For a result object, which reads its table late and must not pass off a later run's as its own."""
+    with path.open("rb") as file:
+        if hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest() != md5:
+            raise InputError(f"{path} was replaced after this run wrote it. Give each run its own `out` to keep both.")
+    return read_results(path, schema)
 
 
 def as_result_table(frame: pl.DataFrame) -> pl.DataFrame:

@@ -1,15 +1,17 @@
 """Which rows GWAS-SSF can hold, their columns and their order."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from kinlocus.io.chromosomes import HUMAN_AUTOSOMES
 from kinlocus.io.ssf.cells import Cells, NumberColumn, TextColumn, extract_text, factorise, mark
 from kinlocus.kernels.text import FROM_LOG10, INTEGER, REAL
 from kinlocus.kernels.text_checks import mark_equal, mark_rsids, upper_case_sequences
 
-CHROMOSOMES = (*map(str, range(1, 23)), "X", "Y", "MT")
 POSITION_BITS = 35
 """A sort key is the chromosome's number, followed by this many bits of position."""
 
@@ -46,33 +48,45 @@ MANDATORY_RANGES = {
 }
 _OPTIONAL_RANGES = {"n": (0, 1e14), "info": (0, 1)}
 _FAULTS = (
-    "chromosome is not 1-22, X, Y or MT",
+    "chromosome is not an autosome, X, Y or MT",
     "no valid position",
     "allele is not a sequence of A, C, G and T",
     "identical alleles",
     *(f"no valid {LOGGED.get(name, name)}" for name in MANDATORY_RANGES),
 )
-_NUMBERS = {name: number for number, name in enumerate(CHROMOSOMES, start=1)}
+_OTHER_CONTIGS = 1 << 20
 
 
 def has_rsids(ids: pl.Series) -> bool:
     return ids.cast(pl.String).str.contains("^rs[0-9]+$").any()
 
 
-def chromosome_numbers(names: pl.Series) -> np.ndarray:
-    """1 to 25, and 0 for any other contig."""
-    return names.replace_strict(_NUMBERS, default=0, return_dtype=pl.Int64).to_numpy()
+@dataclass(frozen=True, kw_only=True)
+class RowRules:
+    rsids: bool = True
+    """Whether a column `rsid` repeats each `id` that is one."""
+    may_be_missing: Collection[str] = ()
+    """Mandatory numeric columns that the source lacks, whose absence must not send every row to the second table."""
+    autosomes: int = HUMAN_AUTOSOMES
+
+    @cached_property
+    def chromosome_numbers(self) -> dict[str, int]:
+        """X, Y and MT are 23, 24 and 25, or follow the autosomes in a species that has more."""
+        names = [*map(str, range(1, max(self.autosomes, HUMAN_AUTOSOMES) + 1)), "X", "Y", "MT"]
+        return {name: number for number, name in enumerate(names, start=1)}
+
+    def number_chromosomes(self, names: pl.Series) -> np.ndarray:
+        """0 for any other contig."""
+        return names.replace_strict(self.chromosome_numbers, default=0, return_dtype=pl.Int64).to_numpy()
 
 
 def sort_keys(numbers: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Other contigs come last, all with one key, so that they keep their order."""
     places = np.fmin(np.fmax(positions, 0), (1 << POSITION_BITS) - 1).astype(np.int64)
-    return np.where(numbers > 0, numbers << POSITION_BITS | places, len(CHROMOSOMES) + 1 << POSITION_BITS)
+    return np.where(numbers > 0, numbers << POSITION_BITS | places, _OTHER_CONTIGS << POSITION_BITS)
 
 
-def split_rows(
-    frame: pl.DataFrame, *, rsids: bool, may_be_missing: Collection[str]
-) -> tuple[Cells, Cells, dict[str, int]]:
+def split_rows(frame: pl.DataFrame, rules: RowRules) -> tuple[Cells, Cells, dict[str, int]]:
     """The rows that GWAS-SSF can hold, with numbers for chromosomes; the others, with a `reason`; and its counts."""
     if "variant_id" in frame.columns:
         variant_id = pl.col("variant_id").cast(pl.String)
@@ -82,7 +96,7 @@ def split_rows(
     text, texts, phrases = extract_text(frame, tuple(name for name in given if types[name] is pl.String), _FAULTS)
     numbers = {name: _number_column(given[name], types[name]) for name in given if name not in texts}
 
-    if rsids or "rsid" in texts:
+    if rules.rsids or "rsid" in texts:
         ids = texts.get("rsid", texts["id"])
         texts["rsid"] = TextColumn(ids.starts, ids.lengths * mark(mark_rsids, text, ids))
     reasons = texts.pop("reason", None) or TextColumn(*np.zeros((2, frame.height), np.int64))
@@ -90,8 +104,8 @@ def split_rows(
     columns = {name: available[name] for name in (*LEADING_COLUMNS, "rsid", *given) if name in available}
 
     names, codes = factorise(text, texts["chromosome"])
-    chromosomes = np.array([_NUMBERS.get(name, 0) for name in names], np.int64)[codes]
-    faults = _find_faults(text, texts, numbers, chromosomes, may_be_missing)
+    chromosomes = np.array([rules.chromosome_numbers.get(name, 0) for name in names], np.int64)[codes]
+    faults = _find_faults(text, texts, numbers, chromosomes, rules.may_be_missing)
     is_at_fault = faults.any(axis=0) & (reasons.lengths == 0)
     first_faults = faults[:, is_at_fault].argmax(axis=0)
     reasons.starts[is_at_fault] = phrases.starts[first_faults]

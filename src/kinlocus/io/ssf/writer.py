@@ -8,7 +8,7 @@ variant that was skipped. Every frame of a table has the same columns.
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,12 +17,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from kinlocus.io.chromosomes import HUMAN_AUTOSOMES
 from kinlocus.io.run_folder import RunFolder, safe_file_name
 from kinlocus.io.ssf.bgzf import Piece, make_pieces
 from kinlocus.io.ssf.cells import Cells, NumberColumn
 from kinlocus.io.ssf.metadata import SsfMetadata
-from kinlocus.io.ssf.reading import Schema, as_result_table, convert_to_parquet, read_results
-from kinlocus.io.ssf.rows import LEADING_COLUMNS, LOGGED, MANDATORY_RANGES, chromosome_numbers, split_rows
+from kinlocus.io.ssf.reading import Schema, as_result_table, convert_to_parquet, read_unchanged
+from kinlocus.io.ssf.rows import LEADING_COLUMNS, LOGGED, MANDATORY_RANGES, RowRules, split_rows
 from kinlocus.io.ssf.sorted_file import SortedFile
 from kinlocus.io.ssf.tabix import build_index
 
@@ -62,23 +63,18 @@ class SsfOutput:
 
 
 class SsfSink(ABC):
-    """What the writer and its twin in memory share.
+    """What the writer and its twin in memory share. `rules` are the fields of `RowRules`."""
 
-    With `rsids`, the column `rsid` repeats each `id` that is one. `may_be_missing` names mandatory numeric columns
-    that the source does not have, so that their absence does not send every row to the second table.
-    """
-
-    def __init__(self, *, rsids: bool = True, may_be_missing: Collection[str] = ()) -> None:
-        self._rsids = rsids
-        self._may_be_missing = may_be_missing
+    def __init__(self, **rules: Any) -> None:
+        self._rules = RowRules(**rules)
         self._schema: Schema = {}
         self._count = 0
         self._skipped_counts: Counter[str] = Counter()
         self._is_complete = True
 
     def encode(self, frame: pl.DataFrame) -> Encoded:
-        results, skipped, counts = split_rows(frame, rsids=self._rsids, may_be_missing=self._may_be_missing)
-        lacks_value = bool(self._may_be_missing) and any(
+        results, skipped, counts = split_rows(frame, self._rules)
+        lacks_value = bool(self._rules.may_be_missing) and any(
             np.isnan(column.values[results.rows]).any()
             for name, column in results.columns.items()
             if name in MANDATORY_RANGES and isinstance(column, NumberColumn)
@@ -113,8 +109,8 @@ class SsfSink(ABC):
 class SsfCollector(SsfSink):
     """Keeps the tables in memory, unrounded, for a run without a folder."""
 
-    def __init__(self, **row_rules: Any) -> None:
-        super().__init__(**row_rules)
+    def __init__(self, **rules: Any) -> None:
+        super().__init__(**rules)
         self._results: list[_KeyedFrame] = []
         self._skipped: list[_KeyedFrame] = []
 
@@ -133,9 +129,9 @@ class SsfWriter(SsfSink):
     """Writes NAME.tsv.gz with its index and its YAML, NAME.skipped.tsv.gz and, on request, NAME.parquet."""
 
     def __init__(
-        self, run: RunFolder, name: str, metadata: SsfMetadata, *, parquet: bool = False, **row_rules: Any
+        self, run: RunFolder, name: str, metadata: SsfMetadata, *, parquet: bool = False, **rules: Any
     ) -> None:
-        super().__init__(**row_rules)
+        super().__init__(**rules)
         self._run = run
         self._metadata = metadata
         stem = safe_file_name(name)
@@ -149,10 +145,18 @@ class SsfWriter(SsfSink):
         if not self._schema:
             names = [LOGGED.get(name, name) for name in encoded.schema]
             self._results = SortedFile(self._paths[".tsv.gz"], names, lambda text: text.cast(pl.Int64).to_numpy())
-            self._skipped = SortedFile(self._paths[".skipped.tsv.gz"], [*names, "reason"], chromosome_numbers)
+            self._skipped = SortedFile(
+                self._paths[".skipped.tsv.gz"], [*names, "reason"], self._rules.number_chromosomes
+            )
         self._results.extend(encoded.results)
         if encoded.skipped:
             self._skipped.extend(encoded.skipped)
+
+    def _file_type(self) -> str:
+        """In the GWAS Catalog's terms."""
+        if self._rules.autosomes > HUMAN_AUTOSOMES:
+            return "non-GWAS-SSF"
+        return "GWAS-SSF v1.0" if self._is_complete else "pre-GWAS-SSF"
 
     def _complete(self) -> tuple[Path, _Load, _Load]:
         assert self._run.path is not None
@@ -162,16 +166,16 @@ class SsfWriter(SsfSink):
         suffix, index = build_index(self._results.pieces, self._results.bounds)
         index_path = self._run.stage(table.name + suffix)
         index_path.write_bytes(index)
-        description = self._metadata.to_yaml(table.name, self._results.md5.hexdigest(), is_complete=self._is_complete)
+        description = self._metadata.to_yaml(table.name, self._results.md5.hexdigest(), self._file_type())
         self._paths[".tsv.gz-meta.yaml"].write_text(description, encoding="utf-8")
         if ".parquet" in self._paths:
             convert_to_parquet(table, self._paths[".parquet"], self._schema)
         self._run.publish(index_path.name, *(path.name for path in self._paths.values()))
-        folder = self._run.path.resolve()
+        folder, skipped_schema = self._run.path.resolve(), {**self._schema, "chromosome": pl.String}
         return (
             self._run.path / table.name,
-            partial(read_results, folder / table.name, self._schema),
-            partial(read_results, folder / self._skipped.path.name, {**self._schema, "chromosome": pl.String}),
+            partial(read_unchanged, folder / table.name, self._results.md5.hexdigest(), self._schema),
+            partial(read_unchanged, folder / self._skipped.path.name, self._skipped.md5.hexdigest(), skipped_schema),
         )
 
 
@@ -181,13 +185,12 @@ def open_writer(
     metadata: SsfMetadata,
     *,
     parquet: bool = False,
-    rsids: bool = True,
-    may_be_missing: Collection[str] = (),
+    **rules: Any,
 ) -> SsfSink:
-    """A writer into the run's folder, or a collector where it has none."""
+    """A writer into the run's folder, or a collector where it has none. `rules` are the fields of `RowRules`."""
     if run.path is None:
-        return SsfCollector(rsids=rsids, may_be_missing=may_be_missing)
-    return SsfWriter(run, name, metadata, parquet=parquet, rsids=rsids, may_be_missing=may_be_missing)
+        return SsfCollector(**rules)
+    return SsfWriter(run, name, metadata, parquet=parquet, **rules)
 
 
 def _sorted_table(parts: list[_KeyedFrame]) -> pl.DataFrame:
