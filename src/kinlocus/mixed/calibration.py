@@ -1,0 +1,45 @@
+"""From a variant's score to a z whose normal tail is the P value."""
+
+import numpy as np
+from scipy import special
+
+from kinlocus.kernels import saddlepoint
+from kinlocus.mixed import likelihood
+from kinlocus.mixed.conditional import Fit
+
+SADDLEPOINT_FROM = 2.0
+"""The |z| beyond which the normal tail is not trusted for a trait with levels."""
+
+
+def score_law(fit: Fit) -> saddlepoint.ScoreLaw:
+    """Each person's score over their levels, with the probabilities that everybody else predicts."""
+    terms = likelihood.every_level(fit.state.cuts, *fit.cavity)
+    probabilities, scores = np.exp(terms.value), terms.slope
+    second, third, fourth = ((probabilities * scores**power).sum(axis=0) for power in (2, 3, 4))
+    arrays = probabilities.clip(1e-10), scores, np.array([second, third, fourth - 3 * second**2])
+    return saddlepoint.ScoreLaw(*(np.ascontiguousarray(array.T, np.float32) for array in arrays))
+
+
+def saddlepoint_z(
+    law: saddlepoint.ScoreLaw, shifts: np.ndarray, score: np.ndarray, variance: np.ndarray, stretch: float
+) -> np.ndarray:
+    """Both tails beyond the score, added. Overwrites `shifts`."""
+    largest_tilt = np.minimum(4 * np.abs(score) / variance, 30 * stretch)
+    deviates = saddlepoint.tail_deviates(law, shifts, score / np.sqrt(variance), largest_tilt)
+    log_half_p = np.logaddexp(*special.log_ndtr(-deviates)) - np.log(2)
+    return np.copysign(special.ndtri_exp(log_half_p), score)
+
+
+def student_z(signed_root_share: np.ndarray, freedom: float) -> np.ndarray:
+    """The z of the t test of a variant that explains this root share of the residual variance.
+
+    Hill's normalising expansion (1970, Communications of the ACM 13:617), which keeps its accuracy far in the tail.
+    """
+    scale = 48 * (freedom - 0.5) ** 2
+    y = -(freedom - 0.5) * np.log1p(-np.minimum(signed_root_share**2, 1 - 1e-7))
+    higher = (((0.4 * y + 3.3) * y + 24) * y + 85.5) / (0.8 * y * y + 100 + scale)
+    return np.copysign(np.sqrt(y) * (1 + (y + 3 - higher) / scale), signed_root_share)
+
+
+def log10_p(z: np.ndarray) -> np.ndarray:
+    return np.minimum(special.log_ndtr(-np.abs(z)) / np.log(10) + np.log10(2), 0)

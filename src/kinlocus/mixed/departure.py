@@ -1,0 +1,56 @@
+"""Each person's departure from the quadratic log likelihood, expanded once for all variants.
+
+With `h(x)` the log of a person's likelihood averaged over their cavity moved by x, the departure is
+`h(x) - h(0) - h'(0) x - h''(0) x^2 / 2`. A variant with effect b moves them by b times their shift.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from kinlocus.kernels import departure_table, posterior
+from kinlocus.mixed import likelihood
+from kinlocus.mixed.conditional import Data, Fit
+
+# Degrees, and the moves in units of the stretch up to which each holds. Most variants need only a short polynomial.
+_LADDER = ((4, 1.1), (6, 2.6), (12, 6.5))
+
+
+class Expansion(NamedTuple):
+    coefficients: np.ndarray
+    """[powers from 3 up, people], float32."""
+    reach: float
+
+
+class Departures:
+    def __init__(self, data: Data, fit: Fit) -> None:
+        mean, self._variance = fit.cavity
+        lower, upper = likelihood.level_edges(data.response, fit.state.cuts)
+        self._lower, self._upper = lower - mean, upper - mean
+        self._at_rest = likelihood.log_likelihood(self._lower, self._upper, self._variance)
+        self._information = fit.precision.diagonal
+        self.stretch = likelihood.stretch(float(np.median(self._variance)))
+        self.ladder = [self._expand(degree, reach * self.stretch) for degree, reach in _LADDER]
+
+    def _expand(self, degree: int, reach: float) -> Expansion:
+        """Least squares on the second derivative, at Chebyshev points: integrating twice smooths what is left."""
+        points = np.polynomial.chebyshev.chebpts1(degree + 4)[:, None]
+        moved = likelihood.log_likelihood(self._lower - reach * points, self._upper - reach * points, self._variance)
+        powers = np.arange(3, degree + 1)
+        # Small moves are the commonest, so they weigh most.
+        weights = 1 / (0.15 + np.abs(points))
+        basis = powers * (powers - 1) * points ** (powers - 2)
+        fitted = np.linalg.pinv(weights * basis) @ (weights * (self._at_rest.information - moved.information))
+        return Expansion((fitted / reach ** (powers[:, None] - 2)).astype(np.float32), reach)
+
+    @cached_property
+    def knots(self) -> np.ndarray:
+        return posterior.KNOTS * self.stretch
+
+    def tabulate(self, shifts: np.ndarray) -> np.ndarray:
+        """`Curves.table` for [variants, people] shifts."""
+        rest = self._at_rest
+        cavities = departure_table.Cavities(self._lower, self._upper, self._variance, rest.value, rest.slope, self._information)
+        value, slopes = departure_table.sum_departures(cavities, *self.ladder[-1], shifts, self.knots)
+        return np.stack([value / self.knots**3, slopes / self.knots**2], axis=1).astype(np.float32)

@@ -1,0 +1,140 @@
+"""The model without a variant, over the whole posterior of the genetic variance."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kinlocus.mixed import likelihood
+from kinlocus.mixed.blocks import BlockDiagonal, into_blocks
+from kinlocus.mixed.conditional import Data, Fit, State, fit_at
+
+LOG_RATIO_RANGE = (-5.0, 3.5)
+# Below this sum of squared relationships per person, levels say nothing about sigma.
+_LEAST_RELATEDNESS = 0.01
+_GRID_STEP_IN_SDS = 1.4
+_LONGEST_GRID_STEP = 0.55
+_GRID_DEPTH = 3.7
+
+
+@dataclass(frozen=True)
+class Node:
+    """What is kept of the fit at one point of the grid."""
+
+    state: State
+    log_posterior: float
+    slope: float
+    residual: np.ndarray
+    typical_information: float
+    """trace(P K): the information of a variant that varies as the kinship does."""
+    parameters: np.ndarray
+    """The coefficients, then the gaps."""
+    covariance: np.ndarray
+
+
+@dataclass(frozen=True)
+class NullModel:
+    data: Data
+    order: np.ndarray
+    """The input row of each person in `data`."""
+    fit: Fit
+    """At the posterior mode."""
+    grid: tuple[Node, ...]
+    """Evenly spaced in the log ratio. One node where kinship is left out."""
+    centre: int
+    """The grid's node at the mode."""
+    covariate_mean: np.ndarray
+    covariate_sd: np.ndarray
+    response_mean: float
+    response_sd: float
+
+    @property
+    def has_random_effect(self) -> bool:
+        return self.fit.state.sigma > 0
+
+    def with_kinship(self, kinship: Any) -> "NullModel":
+        """The same people under a similar matrix, such as one without a chromosome. The grid is kept."""
+        if not self.has_random_effect:
+            return self
+        data = replace(self.data, kinship=BlockDiagonal((np.asarray(kinship, float)[np.ix_(self.order, self.order)][None],)))
+        return replace(self, data=data, fit=fit_at(data, self.fit.state.log_ratio, self.fit.state))
+
+
+def fit_null(response: np.ndarray, covariates: np.ndarray, kinship: Any = None, *, quantitative: bool) -> NullModel:
+    """Fit one trait.
+
+    `response` holds level codes from 0, each of them observed, or the values of a quantitative trait. `covariates`
+    has no intercept and no constant column. `kinship` is a positive semi-definite array or sparse matrix, or None.
+    """
+    people = len(response)
+    blocks, order = (BlockDiagonal.zeros(people), np.arange(people)) if kinship is None else into_blocks(kinship)
+    related = blocks.off_diagonal_squares() > people * (1e-9 if quantitative else _LEAST_RELATEDNESS)
+    if not related:
+        blocks = BlockDiagonal.zeros(people)
+
+    covariate_mean, covariate_sd = covariates.mean(axis=0), covariates.std(axis=0)
+    design = np.c_[np.ones(people), (covariates - covariate_mean) / covariate_sd][order]
+    response_mean, response_sd = (float(response.mean()), float(response.std())) if quantitative else (0.0, 1.0)
+    if quantitative:
+        data = Data((response[order] - response_mean) / response_sd, 0, design, blocks)
+    else:
+        data = Data(response[order].astype(np.intp), int(response.max()) + 1, design, blocks)
+
+    if related:
+        fit, sd = _find_mode(data)
+        below, above = (_walk(data, fit, side * min(_GRID_STEP_IN_SDS * sd, _LONGEST_GRID_STEP)) for side in (-1, 1))
+    else:
+        fit, below, above = fit_at(data, -np.inf), [], []
+    grid = (*reversed(below), _node(fit), *above)
+    return NullModel(data, order, fit, grid, len(below), covariate_mean, covariate_sd, response_mean, response_sd)
+
+
+def heritability(log_ratio: np.ndarray, data: Data) -> np.ndarray:
+    """The genetic share of the variance left by the covariates; on the latent scale for a trait with levels."""
+    genetic = np.exp(2 * log_ratio)
+    return genetic / (genetic + (np.pi**2 / 3 if data.level_count else 1))
+
+
+def latent_stretch(state: State, data: Data) -> float:
+    return likelihood.stretch(state.sigma**2) if data.level_count else 1.0
+
+
+def _find_mode(data: Data) -> tuple[Fit, float]:
+    """Secant steps on the slope, kept short and inside the bracket. Also returns the posterior SD of the log ratio."""
+    low, high = LOG_RATIO_RANGE
+    fit, curvature = fit_at(data, 0.0), 2 + data.kinship.off_diagonal_squares() / 20
+    for attempt in range(40):
+        here, slope = fit.state.log_ratio, fit.slope
+        low, high = (here, high) if slope > 0 else (low, here)
+        if attempt and (abs(slope) < 0.02 * np.sqrt(curvature) or high - low < 1e-3):
+            break
+        # The first step is long enough to measure the curvature.
+        step = np.sign(slope) * np.clip(abs(slope) / curvature, 0 if attempt else 0.05, 0.8)
+        target = here + step if low < here + step < high else (low + high) / 2
+        fit = fit_at(data, target, fit.state)
+        measured = (slope - fit.slope) / (target - here)
+        curvature = measured if measured > 0 else curvature / 4
+    return fit, float(curvature**-0.5)
+
+
+def _walk(data: Data, mode: Fit, step: float) -> list[Node]:
+    """Nodes outward from the mode until the posterior has fallen away."""
+    nodes = [_node(fit_at(data, mode.state.log_ratio + step, mode.state))]
+    while len(nodes) < 12 and mode.log_posterior - nodes[-1].log_posterior < _GRID_DEPTH:
+        log_ratio = nodes[-1].state.log_ratio + step
+        if not LOG_RATIO_RANGE[0] <= log_ratio <= LOG_RATIO_RANGE[1]:
+            break
+        nodes.append(_node(fit_at(data, log_ratio, nodes[-1].state)))
+    return nodes
+
+
+def _node(fit: Fit) -> Node:
+    precision, state = fit.precision, fit.state
+    unexplained = len(state.noise) - precision.diagonal @ state.noise - precision.data_share.sum()
+    moves = np.r_[precision.coefficients(fit.gap_shift), np.eye(len(state.gaps))]
+    covariance = moves @ np.linalg.solve(fit.gap_information, moves.T)
+    columns = len(precision.root_covariance)
+    covariance[:columns, :columns] += precision.root_covariance @ precision.root_covariance.T
+    information = unexplained / state.sigma**2 if state.sigma else 1.0
+    parameters = np.r_[fit.coefficients, state.gaps]
+    return Node(state, fit.log_posterior, fit.slope, fit.residual, information, parameters, covariance)

@@ -1,0 +1,50 @@
+"""The inverse covariance of the working responses, with the covariates integrated out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinlocus.mixed.blocks import BlockDiagonal
+
+
+@dataclass(frozen=True)
+class Precision:
+    """`P = (S + X diag(prior_variance) X')^-1`, held as `blocks - low_rank low_rank'` by the Woodbury identity.
+
+    `S` is block diagonal, noise plus kinship, and `blocks` is its inverse.
+    """
+
+    blocks: BlockDiagonal
+    blocks_log_determinant: float
+    prior_variance: np.ndarray
+    low_rank: np.ndarray
+    root_covariance: np.ndarray
+    """R with R R' the posterior covariance of the coefficients; `low_rank` is `blocks X R`."""
+    data_share: np.ndarray
+    """For each column of `low_rank`, the share of its precision that comes from the data and not the prior."""
+    diagonal: np.ndarray
+
+    @classmethod
+    def build(
+        cls, blocks: BlockDiagonal, log_determinant: float, design: np.ndarray, prior_variance: np.ndarray
+    ) -> "Precision":
+        prior_sd = np.sqrt(prior_variance)
+        weighted = blocks @ design
+        information, rotation = np.linalg.eigh(prior_sd[:, None] * (design.T @ weighted) * prior_sd)
+        information = information.clip(1e-12)
+        root = prior_sd[:, None] * rotation / np.sqrt(1 + information)
+        low_rank = weighted @ root
+        diagonal = blocks.diagonal() - np.einsum("ij,ij->i", low_rank, low_rank)
+        return cls(blocks, log_determinant, prior_variance, low_rank, root, information / (1 + information), diagonal)
+
+    def __matmul__(self, values: np.ndarray) -> np.ndarray:
+        return self.blocks @ values - self.low_rank @ (self.low_rank.T @ values)
+
+    def coefficients(self, responses: np.ndarray) -> np.ndarray:
+        """The posterior mean of the coefficients."""
+        return self.root_covariance @ (self.low_rank.T @ responses)
+
+    @property
+    def log_determinant(self) -> float:
+        """Of the covariance, P's inverse."""
+        return self.blocks_log_determinant - float(np.log1p(-self.data_share).sum())
