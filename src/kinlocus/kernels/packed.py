@@ -91,7 +91,10 @@ def pack(dosages: ArrayLike) -> np.ndarray:
 
 
 def compact(dosages: np.ndarray) -> np.ndarray:
-    """Packed rows if C-contiguous float32 dosages are all hard calls, else the dosages themselves."""
+    """Packed rows if C-contiguous float32 dosages are all hard calls, else the dosages themselves.
+
+    A negative whole number is packed as a missing call.
+    """
     return _pack(dosages) if _are_hard_calls(dosages) else dosages
 
 

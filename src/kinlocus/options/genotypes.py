@@ -1,7 +1,7 @@
 """Options that name genotypes and choose people and variants from them."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from kinlocus.options.common import FileOrData, FilePath, FilePaths, Names
 
@@ -19,7 +19,13 @@ class GenotypeOptions:
     sample: FilePath | None = None
     """The .sample file of the BGEN files."""
     bgen_ref: Literal["first", "last"] | None = None
-    """Which allele of the BGEN files is REF: first in UK Biobank's, last in plink2's default export."""
+    """Which allele of the BGEN files is REF: first (the default, as in UK Biobank) or last (as plink2 exports)."""
+    vcf_field: Literal["GT", "DS", "GP"] | None = None
+    """Read only this field of the VCF files. By default dosages (DS, then GP) come before hard calls (GT)."""
+    genotypes: Any = field(default=None, metadata={"python_only": True})
+    """In Python: a tuple of a [people, variants] dosage matrix, a table of people and a table of variants."""
+    update_sex: FileOrData | None = None
+    """File with IID and SEX (1 male, 2 female), for genotypes that do not state it."""
     autosome_num: int = 22
     """Number of autosomes, for species other than humans. The next numbers mean X, Y, XY and MT."""
     keep: FileOrData | None = None

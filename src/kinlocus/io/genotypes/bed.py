@@ -35,7 +35,7 @@ class BedSource:
         first_rows = next(self._chunks(_ROWS_INSPECTED), None)
         if first_rows is None:
             raise InputError(f"{bim} lists no variants.")
-        self._layout = Layout.of_bim(bim, first_rows.text.lstrip().partition(b"\n")[0])
+        self._layout = Layout.of_bim(bim, first_rows)
         genome.label(self._layout.parse(first_rows), bim)
         self.variant_count = self._count_variants()
         self._check_last_person()

@@ -12,7 +12,7 @@ from kinlocus.io import chromosomes
 from kinlocus.io.genotypes.source import FEMALE, MALE, Block, Wanted
 from kinlocus.kernels.packed import PeopleSubset, packed_width
 
-_DOSAGE_BLOCK_BYTES = 32 << 20
+_DOSAGE_BLOCK_BYTES = 16 << 20
 VARIANT_SCHEMA = pl.Schema(
     {
         "chromosome": pl.String,
@@ -34,11 +34,15 @@ class Genome:
     def label(self, variants: pl.DataFrame, origin: Path | str) -> pl.DataFrame:
         """Normalise the chromosome names of a table in `VARIANT_SCHEMA`, and add `diploid`."""
         written = variants["chromosome"]
-        names = [written[0]] if len(written) and (written == written[0]).all() else written.unique().to_list()
+        is_uniform = len(written) and written.equals(written.new_from_index(0, len(written)))
+        names = [written[0]] if is_uniform else written.unique(maintain_order=True).to_list()
         normal = {name: self._normalise(name, origin) for name in names}
+        if is_uniform and normal[names[0]] not in ("X", "Y", "MT"):
+            # Nearly every block comes this way, which avoids the fixed cost of a polars query.
+            name, flag = pl.Series("chromosome", [normal[names[0]]]), pl.Series("diploid", [True])
+            name, flag = name.new_from_index(0, len(written)), flag.new_from_index(0, len(written))
+            return pl.DataFrame([name, *variants.get_columns()[1:], flag])
         chromosome = pl.col("chromosome")
-        if len(names) == 1 and normal[names[0]] not in ("X", "Y", "MT"):  # nearly every block
-            return variants.with_columns(chromosome=pl.lit(normal[names[0]]), diploid=True)
         paired = [name for name in names if chromosomes.names_pseudoautosomal(name, self.autosomes)]
         renamed = chromosome.replace(normal)
         diploid = (

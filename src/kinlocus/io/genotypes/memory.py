@@ -46,8 +46,8 @@ class MemorySource:
         self._dosages = dosages if np.ma.isMaskedArray(dosages) else np.asarray(dosages)
         if self._dosages.shape != (self.people.height, self.variant_count) or self._dosages.dtype.kind not in "iuf":
             raise InputError(
-                f"The dosages are {self._dosages.dtype} of shape {self._dosages.shape}. Give numbers with a row for "
-                f"each of the {self.people.height:,} people and a column for each of the {self.variant_count:,} variants."
+                f"The dosages are {self._dosages.dtype} of shape {self._dosages.shape}. They must be numbers, "
+                f"{self.people.height:,} rows of people by {self.variant_count:,} columns of variants."
             )
 
     def parts(self, size: int, wanted: Wanted | None = None) -> Iterator[Part]:

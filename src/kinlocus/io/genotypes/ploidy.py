@@ -63,6 +63,6 @@ def _haploid_rows(block: Block, people: PeopleSubset) -> tuple[np.ndarray, np.nd
     if undecided.any():
         # With no genome build, a heterozygous male shows that a variant near an end of X is pseudoautosomal.
         males = people.where(_sex(block, people) == MALE)
-        diploid[undecided] = count_genotypes(block.genotypes[undecided], males)[1] > 0
+        diploid[undecided] = (count_genotypes(block.genotypes[undecided], males)[1] > 0) | (not len(males))
     is_x = (chromosome == "X").to_numpy()
     return is_x & ~diploid, (chromosome == "Y").to_numpy(), ~is_x & ~diploid

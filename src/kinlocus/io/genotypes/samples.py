@@ -27,10 +27,12 @@ def people_table(origin: Path | str, columns: dict[str, Sequence[str | None]]) -
         name = " ".join(filter(None, repeated.row(0)[:2]))
         raise InputError(f"{origin} lists {name!r} more than once. Give each person an ID of their own.")
     parents = pl.col("father", "mother")
-    return text.with_columns(
-        pl.when(~parents.is_in(_NO_PARENT)).then(parents),
-        pl.col("sex").str.to_lowercase().replace_strict(_SEXES, default=0, return_dtype=pl.Int8).fill_null(0),
-    )
+    return text.with_columns(pl.when(~parents.is_in(_NO_PARENT)).then(parents), sex_codes(text["sex"]))
+
+
+def sex_codes(written: pl.Series) -> pl.Series:
+    """As in plink, whatever is neither male nor female is unknown, 0."""
+    return written.str.to_lowercase().replace_strict(_SEXES, default=0, return_dtype=pl.Int8).fill_null(0)
 
 
 def read_fam(path: Path) -> pl.DataFrame:

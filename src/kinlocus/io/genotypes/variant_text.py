@@ -23,16 +23,28 @@ class Lines:
     text: bytes
     first_line: int
     rows: int
+    is_unterminated: bool = False
+    """Whether the file ended here without a line end."""
+
+
+def read_header(stream: IO[bytes]) -> tuple[str, int]:
+    """Passes the leading `#` lines. Returns the #CHROM line, if there is one, and the number of lines passed."""
+    count = 0
+    while stream.peek(4).removeprefix(BOM_UTF8)[:1] in (b"#", b"\r", b"\n"):  # type: ignore[attr-defined]
+        line, count = stream.readline().removeprefix(BOM_UTF8), count + 1
+        if line.upper().startswith(b"#CHROM"):
+            return line.decode(), count
+    return "", count
 
 
 def line_chunks(stream: IO[bytes], size: int, first_line: int = 1) -> Iterator[Lines]:
     """The rest of a stream, `size` lines at a time."""
     text, at_end, line_bytes = b"", False, 32
     while not at_end:
-        more = stream.read(max(_READ_BYTES, min(size * line_bytes, 64 * _READ_BYTES), len(text)))
+        more = stream.read(max(min(size * line_bytes * 9 // 8, 64 * _READ_BYTES) - len(text), len(text) // 4, 1 << 16))
         at_end = not more
         text += more.removeprefix(BOM_UTF8) if first_line == 1 and not text else more
-        if at_end and text and not text.endswith(b"\n"):
+        if is_unterminated := at_end and bool(text) and not text.endswith(b"\n"):
             text += b"\n"
         characters = np.frombuffer(text, dtype=np.uint8)
         starts = np.concatenate([[0], np.flatnonzero(characters == _NEWLINE) + 1])
@@ -43,7 +55,8 @@ def line_chunks(stream: IO[bytes], size: int, first_line: int = 1) -> Iterator[L
             if characters[starts[first:stop]].min() <= _SPACE:
                 rows = sum(1 for line in chunk.split(b"\n") if line.strip())
             if rows:
-                yield Lines(chunk, first_line + first, rows)
+                yield Lines(chunk, first_line + first, rows, is_unterminated and stop == usable)
+        line_bytes = int(starts[-1] // (len(starts) - 1)) + 1 if len(starts) > 1 else line_bytes
         text, first_line = text[starts[usable] :], first_line + usable
 
 
@@ -59,13 +72,22 @@ class Layout:
 
     path: Path
     columns: tuple[int, ...]
+    width: int
     allows_more: bool = False
     """Whether other columns may follow. In a .bim they would mean that an ID holds a space."""
 
     @classmethod
-    def of_bim(cls, path: Path, first_row: bytes) -> "Layout":
+    def of_bim(cls, path: Path, first: Lines) -> "Layout":
         """A .bim may leave out the genetic distance."""
-        return cls(path, (0, 2, 1, 3, 4) if len(first_row.split()) == 5 else (0, 3, 1, 4, 5))
+        is_short = all(len(line.split()) in (0, 5) for line in first.text.split(b"\n"))
+        return cls(path, (0, 2, 1, 3, 4), 5) if is_short else cls(path, (0, 3, 1, 4, 5), 6)
+
+    @classmethod
+    def of_pvar(cls, path: Path, header: str) -> "Layout":
+        names, needed = header.upper().split(), ["#CHROM", "POS", "ID", "ALT", "REF"]
+        if absent := [name for name in needed if name not in names]:
+            raise InputError(f"{path} has no {absent[0]} column. Its header must have #CHROM, POS, ID, REF and ALT.")
+        return cls(path, tuple(map(names.index, needed)), len(names), allows_more=True)
 
     def parse(self, lines: Lines) -> pl.DataFrame:
         """Any run of spaces and tabs separates columns, as in plink."""
@@ -89,7 +111,7 @@ class Layout:
 
     def _parse_by_line(self, lines: Lines) -> pl.DataFrame:
         """Reads aligned columns and blank lines too, and names the line at fault."""
-        width, rows = max(self.columns) + 1, []
+        width, rows = self.width, []
         for number, line in enumerate(lines.text.split(b"\n"), start=lines.first_line):
             if not (fields := line.split()):
                 continue

@@ -1,0 +1,32 @@
+import polars as pl
+import pytest
+
+from kinlocus.io.chromosomes import is_autosome, is_pseudoautosomal, normalise
+
+
+def apply(function, values, *arguments):
+    return pl.DataFrame({"value": values}).select(function(pl.col("value"), *arguments)).to_series().to_list()
+
+
+def test_spellings():
+    expected = {"chr1": "1", "01": "1", "22.0": "22", "23": "X", "chrx": "X", "25": "X", "XY": "X", "PAR2": "X"}
+    expected |= {"24": "Y", "26": "MT", "chrM": "MT", "0": "0", "chrUn_gl000220": "chrUn_gl000220", "2L": "2L"}
+    assert apply(normalise, list(expected)) == list(expected.values())
+    assert apply(normalise, [1, 23]) == ["1", "X"]
+    assert apply(normalise, ["23", "chr29", "30"], 29) == ["23", "29", "X"]
+
+
+def test_autosomes():
+    assert apply(is_autosome, ["1", "29", "0", "X", "2L", None]) == [True, True, False, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("build", "expected"),
+    [
+        ("GRCh37", [True, False, False, True, False]),
+        ("GRCh38", [True, True, False, False, True]),
+        (None, [None, None, False, None, None]),
+    ],
+)
+def test_the_build_decides_the_pseudoautosomal_regions(build, expected):
+    assert apply(is_pseudoautosomal, [2_699_520, 2_781_479, 2_781_480, 155_000_000, 155_701_383], build) == expected
