@@ -10,15 +10,32 @@ from typing import TYPE_CHECKING, Any
 
 from kinlocus.errors import FitError as FitError
 from kinlocus.errors import InputError as InputError
+from kinlocus.version import VERSION
 
 if TYPE_CHECKING:
+    from kinlocus.workflows.badgers import badgers as badgers
+    from kinlocus.workflows.bwas import bwas as bwas
+    from kinlocus.workflows.gwas import gwas as gwas
     from kinlocus.workflows.kinship import kinship as kinship
+    from kinlocus.workflows.library import library_info as library_info
+    from kinlocus.workflows.library_build import library_build as library_build
+    from kinlocus.workflows.library_import import library_import as library_import
+    from kinlocus.workflows.simulate_biobank import simulate_biobank as simulate_biobank
     from kinlocus.workflows.simulate_cohort import simulate_cohort as simulate_cohort
+    from kinlocus.workflows.sumstats import sumstats as sumstats
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 # Each public function and its module in kinlocus.workflows. List it under TYPE_CHECKING too.
 _FUNCTIONS: dict[str, str] = {
+    "gwas": "gwas",
+    "badgers": "badgers",
+    "bwas": "bwas",
+    "library_build": "library_build",
+    "library_import": "library_import",
+    "library_info": "library",
+    "simulate_biobank": "simulate_biobank",
+    "sumstats": "sumstats",
     "kinship": "kinship",
     "simulate_cohort": "simulate_cohort",
 }

@@ -12,7 +12,15 @@ class Command(NamedTuple):
 
 # "simulate cohort" calls the public function kinlocus.simulate_cohort.
 COMMANDS: dict[str, Command] = {
+    "gwas": Command("gwas:GwasOptions", "Test every variant in a Bayesian mixed model."),
     "kinship": Command("kinship:BuildKinshipOptions", "Estimate kinship and principal components."),
+    "sumstats": Command("sumstats:SumstatsOptions", "Check summary statistics and write them as GWAS-SSF."),
+    "library build": Command("library:LibraryBuildOptions", "Make scores from GWAS files by threshold and clumping."),
+    "library import": Command("library:LibraryImportOptions", "Make a library from ready weights."),
+    "library info": Command("library:LibraryInfoOptions", "Describe a library, or export it.", needs_out=False),
+    "bwas": Command("bwas:BwasOptions", "Test every score of a library against outcome GWAS."),
+    "badgers": Command("bwas:BadgersOptions", "Run the original BADGERS' command line.", needs_out=False),
+    "simulate biobank": Command("simulate_biobank:SimulateBiobankOptions", "Simulate a panel and linked GWAS."),
     "simulate cohort": Command("simulate_cohort:SimulateCohortOptions", "Simulate families, genotypes and traits."),
 }
 

@@ -48,7 +48,9 @@ def sum_departures(
                         slope = slope * move + coefficients[term, person] * (term + 3)
                     value, slope = value * move**3, slope * move**2
                 else:
-                    terms = interval_terms(cavities.lower[person] - move, cavities.upper[person] - move, cavities.variance[person])
+                    terms = interval_terms(
+                        cavities.lower[person] - move, cavities.upper[person] - move, cavities.variance[person]
+                    )
                     quadratic_slope = cavities.slope[person] - cavities.information[person] * move
                     value = terms[0] - cavities.value[person] - move * (cavities.slope[person] + quadratic_slope) / 2
                     slope = -terms[1] - terms[2] - quadratic_slope

@@ -60,7 +60,9 @@ def load(_: Any, array: Any, index: Any) -> Any:
     vector = VectorType(array.dtype)
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, args[0], args[1], context.get_value_type(vector)), align=1)
+        return builder.load(
+            _pointer(context, builder, array, args[0], args[1], context.get_value_type(vector)), align=1
+        )
 
     return vector(array, types.intp), generate
 
@@ -112,7 +114,9 @@ def add_scaled(_: Any, array: Any, index: Any, value: Any, scales: Any, scale_in
         wide = ir.VectorType(ir.FloatType(), value.count)
         target = _pointer(context, builder, array, args[0], args[1], wide)
         scale = builder.load(_pointer(context, builder, scales, args[3], args[4], wide), align=1)
-        product = builder.fmul(args[2] if value == _FLOATS else builder.sitofp(args[2], wide), scale, flags=["contract"])
+        product = builder.fmul(
+            args[2] if value == _FLOATS else builder.sitofp(args[2], wide), scale, flags=["contract"]
+        )
         builder.store(builder.fadd(builder.load(target, align=1), product, flags=["contract"]), target, align=1)
 
     return types.none(array, types.intp, value, scales, types.intp), generate

@@ -134,7 +134,9 @@ def _measure(
             _add_linear(operator.columns, centred[tile], sums.linear, variant)
             for start in range(0, centred.shape[1], _STRETCH):
                 stop = min(start + _STRETCH, centred.shape[1])
-                _add_squares(operator, centred[tile], shifts[tile], keep_shifts, start, stop, scratch.powers, sums, variant)
+                _add_squares(
+                    operator, centred[tile], shifts[tile], keep_shifts, start, stop, scratch.powers, sums, variant
+                )
                 _add_powers(coefficients, start, stop, scratch.powers, sums.powers, variant)
 
 
@@ -160,7 +162,9 @@ def _unpack(
 
 
 @subroutine
-def _transpose(dosages: np.ndarray, rows: np.ndarray, means: np.ndarray, file_index: np.ndarray, out: np.ndarray) -> None:
+def _transpose(
+    dosages: np.ndarray, rows: np.ndarray, means: np.ndarray, file_index: np.ndarray, out: np.ndarray
+) -> None:
     for person in range(len(file_index)):
         for lane in range(LANES):
             out[person, lane] = dosages[rows[lane], file_index[person]]
@@ -211,7 +215,9 @@ def _add_squares(
     for person in range(start, stop):
         shift = load(shifts, person * LANES) if is_dense else floats(0)
         for entry in range(operator.row_starts[np.uint64(person)], operator.row_starts[np.uint64(person + 1)]):
-            shift += load(centred, operator.neighbours[np.uint64(entry)] * LANES) * at(operator.neighbour_weights, entry)
+            shift += load(centred, operator.neighbours[np.uint64(entry)] * LANES) * at(
+                operator.neighbour_weights, entry
+            )
         explained = floats(0)
         for column in range(rank):
             explained += load(sums.linear, column * stride + variant) * at(operator.low_rank, person * rank + column)
@@ -233,7 +239,9 @@ def _add_squares(
 
 
 @subroutine
-def _add_powers(coefficients: np.ndarray, start: int, stop: int, powers: np.ndarray, sums: np.ndarray, variant: int) -> None:
+def _add_powers(
+    coefficients: np.ndarray, start: int, stop: int, powers: np.ndarray, sums: np.ndarray, variant: int
+) -> None:
     people = coefficients.shape[1]
     for term in range(0, len(coefficients), 2):
         odd = odd_below = even = even_below = floats(0)

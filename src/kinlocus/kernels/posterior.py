@@ -136,7 +136,10 @@ def _mode(curves: Curves, setting: Setting, variant: int, scratch: np.ndarray) -
         last_slope, last_excess = abs(score), information - floor
         for j in range(1, LANES - 1):
             rise, bend = values[j + 1] - values[j - 1], values[j + 1] - 2 * values[j] + values[j - 1]
-            slope, excess = abs(score) - information * j * step + rise / (2 * step), information - bend / step**2 - floor
+            slope, excess = (
+                abs(score) - information * j * step + rise / (2 * step),
+                information - bend / step**2 - floor,
+            )
             if slope <= 0 or excess <= 0:
                 to_mode = last_slope / (last_slope - slope) if slope <= 0 else 2.0
                 to_floor = last_excess / (last_excess - excess) if excess <= 0 else 2.0
@@ -257,7 +260,10 @@ def describe(density: np.ndarray, logs: np.ndarray, below: np.ndarray) -> tuple[
         slope_a, slope_b = max(slope_a, 0.2 / sd), min(slope_b, -0.2 / sd)
         missing, tilt = INTERVAL_MASS * mass - (mass_b - mass_a), log_a - log_b
         inverse = 1 / (height_b * slope_a - height_a * slope_b)
-        move_a, move_b = (missing * slope_b - tilt * height_b) * inverse, (missing * slope_a - tilt * height_a) * inverse
+        move_a, move_b = (
+            (missing * slope_b - tilt * height_b) * inverse,
+            (missing * slope_a - tilt * height_a) * inverse,
+        )
         lower, upper = lower + min(max(move_a, -1), 1), upper + min(max(move_b, -1), 1)
         if abs(move_a) + abs(move_b) < 0.01 * sd:
             break

@@ -108,7 +108,12 @@ def _deviate(
 
 @inlined
 def _generating_function(
-    law: ScoreLaw, weights: np.ndarray, exact: np.ndarray, sign: Vector, series: tuple[Vector, Vector, Vector], tilt: Vector
+    law: ScoreLaw,
+    weights: np.ndarray,
+    exact: np.ndarray,
+    sign: Vector,
+    series: tuple[Vector, Vector, Vector],
+    tilt: Vector,
 ) -> tuple[Vector, Vector, Vector]:
     """The sum's cumulant generating function, and its first two derivatives."""
     second, third, fourth = series

@@ -190,7 +190,9 @@ def _settle_means(
             gap_shift = _gap_shift(terms, d_lower, d_upper)
             weighted_shift = precision @ gap_shift
             gap_information = gap_shift.T @ (weighted_shift - terms.information[:, None] * gap_shift)
-            gap_information += np.diag(gaps**-2.0) + cut_precision * to_cuts.T @ to_cuts - terms.hessian(d_lower, d_upper)
+            gap_information += (
+                np.diag(gaps**-2.0) + cut_precision * to_cuts.T @ to_cuts - terms.hessian(d_lower, d_upper)
+            )
 
         correction = (terms.slope - residual) / diagonal
         gradient = terms.gradient(d_lower, d_upper) + 1 / gaps - cut_precision * cuts @ to_cuts

@@ -51,6 +51,8 @@ class Departures:
     def tabulate(self, shifts: np.ndarray) -> np.ndarray:
         """`Curves.table` for [variants, people] shifts."""
         rest = self._at_rest
-        cavities = departure_table.Cavities(self._lower, self._upper, self._variance, rest.value, rest.slope, self._information)
+        cavities = departure_table.Cavities(
+            self._lower, self._upper, self._variance, rest.value, rest.slope, self._information
+        )
         value, slopes = departure_table.sum_departures(cavities, *self.ladder[-1], shifts, self.knots)
         return np.stack([value / self.knots**3, slopes / self.knots**2], axis=1).astype(np.float32)

@@ -115,7 +115,9 @@ class _ScaleProfile:
 class LargeEffects:
     def __init__(self, null: NullModel, prior_precision: float) -> None:
         self._prior_precision = prior_precision
-        profile: Callable[[Data, Fit], _LevelProfile | _ScaleProfile] = _LevelProfile if null.data.level_count else _ScaleProfile
+        profile: Callable[[Data, Fit], _LevelProfile | _ScaleProfile] = (
+            _LevelProfile if null.data.level_count else _ScaleProfile
+        )
         self._central = profile(null.data, null.fit)
         self._profiles, self._to_fine, self._log_weights = [self._central], np.ones((1, 1)), np.zeros(1)
         if not null.has_random_effect:
@@ -134,7 +136,9 @@ class LargeEffects:
 
         fine = np.linspace(min(null.grid[0].state.log_ratio, -2.5), top, _FINE_NODES)
         places = 2 * np.logaddexp(0, 2 * fine + log_odds_at_one) / span - 1
-        self._to_fine = chebyshev.chebvander(places, _NODES - 1) @ np.linalg.inv(chebyshev.chebvander(nodes, _NODES - 1))
+        self._to_fine = chebyshev.chebvander(places, _NODES - 1) @ np.linalg.inv(
+            chebyshev.chebvander(nodes, _NODES - 1)
+        )
         sigmas = np.exp(fine + self._to_fine @ [np.log(fit.state.sigma) - fit.state.log_ratio for fit in fits])
         evidence = self._to_fine @ [fit.log_posterior - sd_prior(fit.state.sigma)[0] for fit in fits]
         self._log_weights = evidence + [sd_prior(sigma)[0] for sigma in sigmas]
@@ -163,17 +167,25 @@ class LargeEffects:
 
         def log_density(effects: np.ndarray) -> np.ndarray:
             distance = (effects - modes) / sds
-            bent = np.polynomial.polynomial.polyval(distance.clip(_KNOTS[0], _KNOTS[-1]), np.c_[np.ones(len(shapes)), shapes].T[..., None], False)
+            bent = np.polynomial.polynomial.polyval(
+                distance.clip(_KNOTS[0], _KNOTS[-1]), np.c_[np.ones(len(shapes)), shapes].T[..., None], False
+            )
             return np.logaddexp.reduce(heights - (distance * bent) ** 2 / 2)
 
         rough = np.linspace((modes - 9 * sds).min(), (modes + 9 * sds).max(), 2 * posterior.GRID)
         logs = log_density(rough)
         first, last = np.flatnonzero(logs > logs.max() - 11)[[0, -1]]
-        effects, step = np.linspace(rough[max(first - 1, 0)], rough[min(last + 1, len(rough) - 1)], posterior.GRID, retstep=True)
+        effects, step = np.linspace(
+            rough[max(first - 1, 0)], rough[min(last + 1, len(rough) - 1)], posterior.GRID, retstep=True
+        )
         logs = log_density(effects)
         density = np.exp((logs - logs.max()).clip(-60)).astype(np.float32)
-        mean, sd, lower, upper = step * np.array(posterior.describe(density, *np.empty((2, posterior.GRID), np.float32)))
-        return Posterior(effects[0] + mean, sd, effects[0] + lower, effects[0] + upper, logs.max() + np.log(density.sum() * step))
+        mean, sd, lower, upper = step * np.array(
+            posterior.describe(density, *np.empty((2, posterior.GRID), np.float32))
+        )
+        return Posterior(
+            effects[0] + mean, sd, effects[0] + lower, effects[0] + upper, logs.max() + np.log(density.sum() * step)
+        )
 
 
 def _peaks(profile: _LevelProfile | _ScaleProfile, genotypes: np.ndarray, prior_precision: float) -> list[Peak | None]:

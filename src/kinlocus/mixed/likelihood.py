@@ -45,7 +45,9 @@ def level_edges(levels: np.ndarray, cuts: np.ndarray) -> tuple[np.ndarray, np.nd
 def log_likelihood(lower: np.ndarray, upper: np.ndarray, variance: np.ndarray) -> LogLikelihood:
     """Edges are measured from the mean of `eta`; their last axis runs over people, as `variance` does."""
     rows = (-1, len(variance))
-    terms = interval_table(np.ascontiguousarray(lower).reshape(rows), np.ascontiguousarray(upper).reshape(rows), variance)
+    terms = interval_table(
+        np.ascontiguousarray(lower).reshape(rows), np.ascontiguousarray(upper).reshape(rows), variance
+    )
     return LogLikelihood(*terms.reshape(6, *lower.shape))
 
 

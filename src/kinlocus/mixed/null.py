@@ -56,7 +56,9 @@ class NullModel:
         """The same people under a similar matrix, such as one without a chromosome. The grid is kept."""
         if not self.has_random_effect:
             return self
-        data = replace(self.data, kinship=BlockDiagonal((np.asarray(kinship, float)[np.ix_(self.order, self.order)][None],)))
+        data = replace(
+            self.data, kinship=BlockDiagonal((np.asarray(kinship, float)[np.ix_(self.order, self.order)][None],))
+        )
         return replace(self, data=data, fit=fit_at(data, self.fit.state.log_ratio, self.fit.state))
 
 

@@ -11,7 +11,9 @@ from kinlocus.mixed.precision import Precision
 _DENSE_SHARE = 0.2
 
 
-def scan_operator(precision: Precision, file_index: np.ndarray, columns: np.ndarray, square_weights: np.ndarray) -> Operator:
+def scan_operator(
+    precision: Precision, file_index: np.ndarray, columns: np.ndarray, square_weights: np.ndarray
+) -> Operator:
     """`columns` and `square_weights` are [people, any] and [people, 2], for the sums that the caller wants."""
     people, blocks, diagonal = len(file_index), precision.blocks, precision.diagonal
     dense = np.empty((0, 0), np.float32)
@@ -25,7 +27,9 @@ def scan_operator(precision: Precision, file_index: np.ndarray, columns: np.ndar
         blocks = BlockDiagonal((blocks.diagonal().reshape(-1, 1, 1),))
 
     lengths = np.concatenate([np.full(span.stop - span.start, batch.shape[1]) for span, batch in blocks.spans()])
-    neighbours = [np.broadcast_to(np.r_[span].reshape(len(batch), 1, -1), batch.shape) for span, batch in blocks.spans()]
+    neighbours = [
+        np.broadcast_to(np.r_[span].reshape(len(batch), 1, -1), batch.shape) for span, batch in blocks.spans()
+    ]
     weights = np.concatenate([batch.ravel() for batch in blocks.batches]) / np.repeat(diagonal, lengths)
 
     columns = np.c_[precision.low_rank, columns]

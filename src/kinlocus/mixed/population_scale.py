@@ -20,7 +20,9 @@ class PopulationScale:
         if not (data.level_count and null.has_random_effect):
             self._response = _MOVES
             return
-        predictor = np.quantile(data.design @ null.fit.coefficients, (np.arange(_REPRESENTATIVES) + 0.5) / _REPRESENTATIVES)
+        predictor = np.quantile(
+            data.design @ null.fit.coefficients, (np.arange(_REPRESENTATIVES) + 0.5) / _REPRESENTATIVES
+        )
         variance = np.full(_REPRESENTATIVES, state.sigma**2 * data.kinship.diagonal().mean())
         edges = state.cuts[:, None] - predictor - _MOVES[:, None, None]
         endless = np.full(edges.shape, np.inf)

@@ -143,7 +143,9 @@ class Scanner:
             return z
         in_tail = np.abs(z) > calibration.SADDLEPOINT_FROM
         score = np.where(in_tail, score, np.sqrt(variance))
-        return np.where(in_tail, calibration.saddlepoint_z(self._law, sums.shifts, score, variance, self._setting.stretch), z)
+        return np.where(
+            in_tail, calibration.saddlepoint_z(self._law, sums.shifts, score, variance, self._setting.stretch), z
+        )
 
     def _curves(self, sums: moments.Moments, expansion: Expansion) -> posterior.Curves:
         information, _, slope_sums, largest_square = sums.squares
@@ -165,19 +167,25 @@ class Scanner:
 
     def _is_large(self, z: np.ndarray) -> np.ndarray:
         """Where holding the rest of the model still would err by more than about a twentieth of an SD."""
-        information = self._setting.total_information * self._setting.stretch**2 if self._departures else len(self._people) / 2
+        information = (
+            self._setting.total_information * self._setting.stretch**2 if self._departures else len(self._people) / 2
+        )
         return np.abs(z) > max(_LARGE_Z, (information / 2) ** (1 / 3))
 
     def _refit(self, variants: _Variants, summary: posterior.Summary) -> np.ndarray:
         with self._lock:
             self._large_effects = self._large_effects or LargeEffects(self._null, self._setting.prior_precision)
-        centred = np.nan_to_num(packed.decode(variants.genotypes[variants.rows], self._people) - variants.means[:, None])
+        centred = np.nan_to_num(
+            packed.decode(variants.genotypes[variants.rows], self._people) - variants.means[:, None]
+        )
         modes = np.where(summary.separated == 1, np.nan, self._large_effects.modes(centred))
         # The tail's mass lies next to zero, where the null fit describes it best.
         refitted = np.array([modes, summary.separated, *self._large_effects.posteriors(centred), summary.log_tail_mass])
         return np.where(np.isnan(refitted) | np.isnan(summary.mean), summary, refitted)
 
-    def _estimates(self, summary: posterior.Summary, z: np.ndarray, variance: np.ndarray, means: np.ndarray) -> Estimates:
+    def _estimates(
+        self, summary: posterior.Summary, z: np.ndarray, variance: np.ndarray, means: np.ndarray
+    ) -> Estimates:
         unit, precision = self._null.response_sd, self._setting.prior_precision
         # At a score of exactly zero the ratio of effect to z is its limit.
         at_zero = z == 0

@@ -55,7 +55,14 @@ class VarianceGrid:
         share = heritability(np.array([node.state.log_ratio for node in grid]), null.data)
         distances = (share - share[null.centre]) / (2 * share[null.centre] * (1 - share[null.centre]))
         log_ratios = typical - (typical_slope + 2 * sigma_slope) * distances
-        return cls(log_weights, np.c_[fit.residual, basis], np.vstack([along, basis.T @ rest]), slope_weights, log_ratios, distances)
+        return cls(
+            log_weights,
+            np.c_[fit.residual, basis],
+            np.vstack([along, basis.T @ rest]),
+            slope_weights,
+            log_ratios,
+            distances,
+        )
 
     def scores(self, products: np.ndarray) -> np.ndarray:
         """[variants, nodes], from the [columns, variants] products with `columns`."""
@@ -63,5 +70,8 @@ class VarianceGrid:
 
     def informations(self, central: np.ndarray, slope_sums: np.ndarray) -> np.ndarray:
         """[variants, nodes], from g'Pg and the squared shifts summed with `slope_weights`."""
-        logs = np.outer(self.distances.astype(np.float32), slope_sums / central) + self.log_ratios.astype(np.float32)[:, None]
+        logs = (
+            np.outer(self.distances.astype(np.float32), slope_sums / central)
+            + self.log_ratios.astype(np.float32)[:, None]
+        )
         return np.ascontiguousarray((central * np.exp(logs)).T)

@@ -1,0 +1,231 @@
+"""`kinlocus gwas`."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from kinlocus.errors import FitError, InputError
+from kinlocus.io.genotypes import GenotypeSource, Part, open_genotypes
+from kinlocus.io.genotypes.selection import VariantFilter, find_variants
+from kinlocus.io.genotypes.source import Block
+from kinlocus.io.run_folder import RunFolder, open_run, safe_file_name
+from kinlocus.io.ssf import Encoded, SsfMetadata, SsfSink, has_rsids, open_writer
+from kinlocus.options.common import as_names
+from kinlocus.options.gwas import GwasOptions
+from kinlocus.parallel import ordered_map, thread_count
+from kinlocus.progress import track
+from kinlocus.report.digest import FrameDigest
+from kinlocus.report.gwas import ScanDigest, TraitReport, start_importing, write_gwas_report
+from kinlocus.workflows.cohort import Cohort, TraitData, load_cohort
+from kinlocus.workflows.command import command
+from kinlocus.workflows.gwas_result import GwasResult, TraitResult
+from kinlocus.workflows.gwas_trait import TraitScan
+from kinlocus.workflows.relatedness import Relatedness, kinship_inputs, resolve_kinship
+
+logger = logging.getLogger(__name__)
+
+_MOST_VARIANTS_A_BLOCK = 2**14
+_MOST_GENOTYPES_A_BLOCK = 2**26
+_SMALLEST_PRIOR_SD = 1e-4
+# Smaller matrices are factorised faster by one thread.
+_PEOPLE_FOR_THREADED_ALGEBRA = 1000
+
+_Failures = dict[str, InputError | FitError]
+
+
+@dataclass(frozen=True)
+class _Stream:
+    """A trait's rows on their way out."""
+
+    scan: TraitScan
+    writer: SsfSink
+    digest: ScanDigest
+
+
+@command(GwasOptions)
+def gwas(options: GwasOptions) -> GwasResult:
+    """Test every variant in a Bayesian mixed model, for ordinal, binary and quantitative traits.
+
+    Each variant gets an effect and a P value from the data alone, a posterior and a Bayes factor. A trait that fails
+    is listed in the result's `failures` and the others go on; if every trait fails, the error is raised.
+    """
+    if not options.prior_sd >= _SMALLEST_PRIOR_SD:
+        raise InputError(
+            f"--prior-sd is {options.prior_sd}. Give {_SMALLEST_PRIOR_SD} or more, or inf for the flat prior."
+        )
+    threads = thread_count(options.threads)
+    source, variant_filter = open_genotypes(options, build=options.build), VariantFilter(options)
+    with open_run("gwas", options, [*source.paths, *kinship_inputs(options)]) as run:
+        if run.path:
+            start_importing()
+        failures: _Failures = {}
+        cohort = load_cohort(options, source.people, options.keep, options.remove, genotype_paths=source.paths)
+        if options.condition:
+            cohort = _condition(cohort, source, as_names(options.condition), threads)
+        relatedness = resolve_kinship(options, source, cohort.selected, threads, options.seed, needed=cohort.people)
+        if relatedness:
+            cohort = cohort.restricted(relatedness.people, "Not in the kinship matrix")
+            cohort = cohort.with_covariates(*relatedness.components) if relatedness.components else cohort
+
+        scans = _fit(cohort, relatedness, options.prior_sd, threads, failures)
+        with threadpool_limits(1):
+            streams = _scan(run, options, source, variant_filter, scans, threads, failures)
+        return _finish(run, cohort, relatedness, streams, failures)
+
+
+def _condition(cohort: Cohort, source: GenotypeSource, ids: list[str], threads: int) -> Cohort:
+    block = find_variants(source, ids, threads)
+    called = np.ma.masked_invalid(block.genotypes[:, cohort.selected])
+    dosages = np.where(np.isnan(block.genotypes), called.mean(axis=1, keepdims=True).filled(0), block.genotypes)
+    return cohort.with_covariates(block.variants["id"].to_list(), dosages.T)
+
+
+def _fit(
+    cohort: Cohort, relatedness: Relatedness | None, prior_sd: float, threads: int, failures: _Failures
+) -> list[TraitScan]:
+    scans = []
+    with (
+        threadpool_limits(threads if len(cohort.people) > _PEOPLE_FOR_THREADED_ALGEBRA else 1),
+        track("Fitting null models", len(cohort.trait_names)) as advance,
+    ):
+        for name in cohort.trait_names:
+            try:
+                scans.append(TraitScan(cohort.analysis(name), relatedness, len(cohort.ids), prior_sd))
+            except (InputError, FitError) as error:
+                failures[name] = error
+            advance(1)
+    _require_survivor(len(scans), failures)
+    return scans
+
+
+def _require_survivor(survivors: int, failures: _Failures) -> None:
+    if not survivors:
+        first = next(iter(failures.values()))
+        raise (
+            first
+            if len(failures) == 1
+            else type(first)("Every trait failed. " + " ".join(dict.fromkeys(map(str, failures.values()))))
+        )
+
+
+def _scan(
+    run: RunFolder,
+    options: GwasOptions,
+    source: GenotypeSource,
+    variant_filter: VariantFilter,
+    scans: list[TraitScan],
+    threads: int,
+    failures: _Failures,
+) -> list[_Stream]:
+    """One pass over the genotypes serves every trait."""
+    size = min(_MOST_VARIANTS_A_BLOCK, max(_MOST_GENOTYPES_A_BLOCK // source.people.height, 64))
+    parts = variant_filter.parts(source, size)
+    first = _first_block(parts)
+    rules = {"rsids": has_rsids(first.variants["id"]), "autosomes": options.autosome_num, "parquet": options.parquet}
+    streams = [
+        _Stream(scan, open_writer(run, scan.trait.name, _metadata(scan.trait, options), **rules), ScanDigest())
+        for scan in scans
+    ]
+
+    def work(part: Part | Block) -> tuple[int, list[tuple[_Stream, Encoded, FrameDigest]]]:
+        block, done = part if isinstance(part, Block) else part.load(), []
+        for stream in streams if block.variants.height else ():
+            if (name := stream.scan.trait.name) not in failures:
+                try:
+                    frame = stream.scan.rows(block, variant_filter)
+                    done.append((stream, stream.writer.encode(frame), ScanDigest.of(frame)))
+                except FitError as error:
+                    failures[name] = error
+        return block.variants.height, done
+
+    is_selective = any(choice is not None for choice in (options.chr, options.extract, options.exclude))
+    with track("Scanning variants", None if is_selective else source.variant_count) as advance:
+        for count, done in ordered_map(work, chain([first], parts), threads):
+            for stream, encoded, digest in done:
+                stream.writer.append(encoded)
+                stream.digest.merge(digest)
+            advance(count)
+    streams = [stream for stream in streams if stream.scan.trait.name not in failures]
+    _require_survivor(len(streams), failures)
+    return streams
+
+
+def _first_block(parts: Iterator[Part]) -> Block:
+    for part in parts:
+        if (block := part.load()).variants.height:
+            return block
+    raise InputError("No variant is left to test. Check the genotype files, and --chr, --extract and --exclude.")
+
+
+def _metadata(trait: TraitData, options: GwasOptions) -> SsfMetadata:
+    controls, cases = trait.counts if trait.kind == "binary" else (None, None)
+    scale = "in the trait's units" if trait.kind == "quantitative" else "a population-averaged log odds ratio"
+    return SsfMetadata(
+        trait=trait.name,
+        build=options.build,
+        sample_size=len(trait.people),
+        cases=cases,
+        controls=controls,
+        covariates=trait.covariate_names,
+        notes=f"The trait is {trait.kind}, and beta is {scale}.",
+    )
+
+
+def _finish(
+    run: RunFolder, cohort: Cohort, relatedness: Relatedness | None, streams: list[_Stream], failures: _Failures
+) -> GwasResult:
+    results, reports, facts = {}, [], {}
+    for stream in streams:
+        scan, trait, digest, output = stream.scan, stream.scan.trait, stream.digest, stream.writer.finish()
+        if not output.count:
+            logger.warning("%s: every variant was skipped (%s).", trait.name, ", ".join(output.skipped_counts))
+        run.write_table(f"{safe_file_name(trait.name)}.null.tsv", scan.null_model)
+        levels = pl.DataFrame({"level": trait.levels, "people": trait.counts}, {"level": pl.String, "people": pl.Int64})
+        people = len(trait.people)
+        results[trait.name] = TraitResult(
+            trait.name,
+            trait.kind,
+            people,
+            levels,
+            scan.null_model,
+            scan.heritability,
+            digest.top,
+            digest.inflation,
+            output,
+        )
+        reports.append(
+            TraitReport(
+                name=trait.name,
+                digest=digest,
+                facts={"Type": trait.kind, "People": people, "Heritability": scan.heritability},
+                people=trait.losses[cohort.losses.height :],
+                levels=levels,
+                null_model=scan.null_model,
+                skipped_counts=output.skipped_counts,
+            )
+        )
+        facts[trait.name] = {
+            "type": trait.kind,
+            "people": people,
+            "levels": dict(zip(trait.levels, trait.counts, strict=True)),
+            "covariates": trait.covariate_names,
+            "random_effect": scan.has_random_effect,
+            "heritability": scan.heritability,
+            "variants": output.count,
+            "skipped": output.skipped_counts,
+            "lambda": digest.inflation,
+        }
+
+    causes = {name: str(error) for name, error in failures.items()}
+    for name, cause in causes.items():
+        logger.warning("%s failed. %s", name, cause)
+    kinship = relatedness.facts if relatedness else {"description": "none.", "loco": ""}
+    run.record(people=cohort.losses.to_dicts(), kinship=relatedness and kinship, traits=facts, failures=causes)
+    notes = ["Kinship: {description} {loco}".format(**kinship)]
+    write_gwas_report(run, reports, people=cohort.losses, notes=notes, failures=causes)
+    return GwasResult(results, causes, cohort.losses)

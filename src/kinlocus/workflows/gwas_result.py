@@ -1,0 +1,92 @@
+"""What `kinlocus.gwas` returns."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from kinlocus.errors import InputError
+from kinlocus.io.ssf import SsfOutput
+from kinlocus.report.page import format_log10
+
+
+@dataclass(frozen=True, repr=False)
+class TraitResult:
+    name: str
+    kind: str
+    people: int
+    levels: pl.DataFrame
+    """`level` and `people`, from lowest to highest. No rows for a quantitative trait."""
+    null_model: pl.DataFrame
+    heritability: str
+    top: pl.DataFrame
+    """The variants of smallest P."""
+    inflation: float | None
+    """The genomic-control lambda."""
+    _output: SsfOutput = field(repr=False)
+
+    @property
+    def variants(self) -> pl.DataFrame:
+        """The tested variants. With an output folder they are read from it on first use."""
+        return self._output.results
+
+    @property
+    def skipped(self) -> pl.DataFrame:
+        """The other variants, each with its `reason`."""
+        return self._output.skipped
+
+    @property
+    def path(self) -> Path | None:
+        return self._output.path
+
+    def summary(self) -> str:
+        skipped = sum(self._output.skipped_counts.values())
+        lines = [
+            f"{self.name} ({self.kind}): {self.people:,} people, {self._output.count:,} variants, {skipped:,} skipped."
+        ]
+        lines.append(f"  Heritability: {self.heritability}.")
+        if self.top.height:
+            best = self.top.row(0, named=True)
+            place = f"{best['id']} ({best['chromosome']}:{best['base_pair_location']})"
+            lines.append(
+                f"  Smallest P: {format_log10(best['log10_p_value'])} at {place}. Lambda: {self.inflation:.3f}."
+            )
+        return "\n".join([*lines, f"  Results: {self.path}"] if self.path else lines)
+
+    __repr__ = summary
+
+
+@dataclass(frozen=True, repr=False)
+class GwasResult:
+    """`result["stage"]` is one trait's result. With a single trait, `variants` and `null_model` are its tables."""
+
+    traits: dict[str, TraitResult]
+    failures: dict[str, str]
+    """The cause for each trait that has no result."""
+    people: pl.DataFrame
+    """People kept and lost."""
+
+    def __getitem__(self, trait: str) -> TraitResult:
+        if trait in self.failures:
+            raise InputError(f"{trait} has no result. {self.failures[trait]}")
+        return self.traits[trait]
+
+    @property
+    def variants(self) -> pl.DataFrame:
+        return self._only().variants
+
+    @property
+    def null_model(self) -> pl.DataFrame:
+        return self._only().null_model
+
+    def _only(self) -> TraitResult:
+        names = [*self.traits, *self.failures]
+        if len(names) > 1:
+            raise ValueError(f"This scan has {len(names)} traits. Choose one, as in result[{names[0]!r}].")
+        return self[names[0]]
+
+    def summary(self) -> str:
+        failed = (f"{name} failed. {cause}" for name, cause in self.failures.items())
+        return "\n".join([*(trait.summary() for trait in self.traits.values()), *failed])
+
+    __repr__ = summary
