@@ -1,3 +1,4 @@
+import importlib.metadata
 import inspect
 import logging
 import subprocess
@@ -123,6 +124,10 @@ def test_errors_become_exit_codes(cli, probe, error, code, expected):
     assert expected in outcome.stderr
 
 
+def test_an_unset_shell_variable_does_not_mean_the_working_directory(cli, probe):
+    assert cli("probe", "--out", "").code == 2
+
+
 def test_a_failed_trait_shows_in_the_exit_code(cli, probe):
     probe.failures = ["stage"]
     assert cli("probe", "--out", "o").code == 1
@@ -169,7 +174,7 @@ def test_help_shows_docstrings_as_written(cli, probe):
     assert "[bold]input[/bold]" in outcome.stdout
     assert "--pheno-name" in outcome.stdout
     assert "--arrays" not in outcome.stdout
-    assert cli("--version").stdout.strip() == kinlocus.__version__
+    assert cli("--version").stdout.strip() == importlib.metadata.version("kinlocus")
 
 
 def test_python_callers_get_the_same_checks(probe):

@@ -31,6 +31,8 @@ class Call:
 
 def parse(tokens: Sequence[str]) -> Call | None:
     """The call that the tokens ask for, or None after printing help or the version."""
+    if "" in tokens:
+        raise InputError(f"Argument {tokens.index('') + 1} is empty. Check for a shell variable that is not set.")
     name = next((name for name in COMMANDS if name.split() == list(tokens[: len(name.split())])), None)
     try:
         handler, bound, _ = _build_app(name).parse_args(tokens, print_error=False, exit_on_error=False, verbose=False)

@@ -23,12 +23,12 @@ from typing import Any
 
 import polars as pl
 
-import kinlocus
 from kinlocus.errors import InputError
 from kinlocus.io.fingerprints import fingerprint_file, paths_in, to_json
 from kinlocus.io.run_log import keep_log
 from kinlocus.io.spreadsheet import keep_as_text
 from kinlocus.parallel import thread_count
+from kinlocus.version import VERSION
 
 FORMAT = "kinlocus-run"
 FORMAT_VERSION = 1
@@ -185,7 +185,7 @@ def open_run(command_name: str, options: Any, inputs: Iterable[Path] = ()) -> It
         log = stack.enter_context(keep_log(path and path / _STAGING / _LOG, run.warnings))
         if not run._earlier_files:
             run._claim()
-        log.note(f"kinlocus {kinlocus.__version__} {command_name}")
+        log.note(f"kinlocus {VERSION} {command_name}")
         try:
             yield run
         except BaseException as error:
@@ -221,7 +221,7 @@ def _describe(command_name: str, options: Any, inputs: Iterable[Path], out: Path
 
 def _versions() -> dict[str, str]:
     loaded = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
-    versions = {"kinlocus": kinlocus.__version__, "python": platform.python_version()}
+    versions = {"kinlocus": VERSION, "python": platform.python_version()}
     return versions | {name: version for name, version in loaded.items() if version}
 
 
@@ -234,7 +234,7 @@ def _differences(earlier: dict[str, Any], current: dict[str, Any]) -> list[str]:
     )
     flags = [f"--{name.replace('_', '-')}" for name in settings if name not in _INCIDENTAL_SETTINGS]
     version = earlier["versions"]["kinlocus"]
-    return flags or inputs or ([] if version == kinlocus.__version__ else [f"its version of kinlocus, {version}"])
+    return flags or inputs or ([] if version == VERSION else [f"its version of kinlocus, {version}"])
 
 
 def _earlier_run(folder: Path) -> dict[str, Any] | None:

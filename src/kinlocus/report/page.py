@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-import kinlocus
 from kinlocus.io.run_folder import RunFolder
 from kinlocus.report.figures import to_png
+from kinlocus.version import VERSION
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -74,7 +74,7 @@ def write_page(run: RunFolder, title: str, sections: Sequence[Section], *, subti
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"shown": format_value, "saved_and_inlined": save_and_inline, "numeric": _is_numeric}
     template = environment.from_string(files("kinlocus.report").joinpath("page.html").read_text(encoding="utf-8"))
-    page = template.render(title=title, subtitle=subtitle, sections=sections, version=kinlocus.__version__)
+    page = template.render(title=title, subtitle=subtitle, sections=sections, version=VERSION)
     with run.write("report.html") as path:
         path.write_text(page, encoding="utf-8")
 

@@ -68,13 +68,15 @@ def make_pieces(lines: np.ndarray, offsets: np.ndarray, keys: np.ndarray) -> lis
         windows = (own_keys - 1) >> WINDOW_BITS
         first_rows = _starts_of_runs(windows)
         block, within = np.divmod(offsets[start + first_rows] - offsets[start], _BLOCK_BYTES)
+        # An arbitrary start, or short pieces would be sampled only at their lowest keys.
+        first_sample = isal_zlib.crc32(data[-16:]) % KEYS_PER_SAMPLE
         pieces.append(
             Piece(
                 data=data,
                 rows=len(own_keys),
                 first_key=int(own_keys[0]),
                 last_key=int(own_keys[-1]),
-                sampled_keys=own_keys[::KEYS_PER_SAMPLE].copy(),
+                sampled_keys=own_keys[first_sample::KEYS_PER_SAMPLE].copy(),
                 windows=windows[first_rows],
                 window_offsets=block_offsets[block] << 16 | within,
             )

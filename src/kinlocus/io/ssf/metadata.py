@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-import kinlocus
+from kinlocus.version import VERSION
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +17,7 @@ class SsfMetadata:
     controls: int | None = None
     covariates: Sequence[str] = ()
     notes: str | None = None
-    software: str | None = f"kinlocus {kinlocus.__version__}"
+    software: str | None = f"kinlocus {VERSION}"
 
     def to_yaml(self, file_name: str, md5: str, file_type: str) -> str:
         import yaml

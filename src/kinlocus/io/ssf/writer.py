@@ -171,7 +171,8 @@ class SsfWriter(SsfSink):
         if ".parquet" in self._paths:
             convert_to_parquet(table, self._paths[".parquet"], self._schema)
         self._run.publish(index_path.name, *(path.name for path in self._paths.values()))
-        folder, skipped_schema = self._run.path.resolve(), {**self._schema, "chromosome": pl.String}
+        folder = self._run.path.resolve()
+        skipped_schema: Schema = {**self._schema, "chromosome": pl.String}
         return (
             self._run.path / table.name,
             partial(read_unchanged, folder / table.name, self._results.md5.hexdigest(), self._schema),
