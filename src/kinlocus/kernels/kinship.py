@@ -99,7 +99,7 @@ def row_products(first: np.ndarray, first_rows: np.ndarray, second: np.ndarray, 
 def _differing_bits(one: np.ndarray, other: np.ndarray) -> int:
     total = 0
     for word in range(len(one)):
-        total += popcount(one[word] ^ other[word])  # type: ignore[call-arg]
+        total += popcount(one[word] ^ other[word])
     return total
 
 
@@ -107,7 +107,7 @@ def _differing_bits(one: np.ndarray, other: np.ndarray) -> int:
 def similar_pairs(
     head: np.ndarray, tail: np.ndarray, start: int, stop: int, most_in_head: int, most_in_all: int
 ) -> np.ndarray:
-    """`row * people + column` for each row from `start` to `stop` and each earlier one whose sketch is close to it.
+    """Row, column and differing bits in turn, for rows from `start` to `stop` and earlier ones with a close sketch.
 
     A sketch is a row of `head` and one of `tail`, which is read only if the heads differ in few enough bits.
     """
@@ -116,14 +116,16 @@ def similar_pairs(
     step = max(_TILE_WORDS // head.shape[1], 1)
     for tile in range(0, stop, step):
         for row in range(start, stop):
-            if count + step > len(found):
-                larger = np.empty(2 * len(found) + step, dtype=np.int64)
+            if count + 3 * step > len(found):
+                larger = np.empty(2 * len(found) + 3 * step, dtype=np.int64)
                 for index in range(count):
                     larger[index] = found[index]
                 found = larger
             for column in range(tile, min(tile + step, row)):
                 distance = _differing_bits(head[row], head[column])
-                if distance <= most_in_head and distance + _differing_bits(tail[row], tail[column]) <= most_in_all:
-                    found[count] = row * len(head) + column
-                    count += 1
+                if distance <= most_in_head:
+                    distance += _differing_bits(tail[row], tail[column])
+                    if distance <= most_in_all:
+                        found[count], found[count + 1], found[count + 2] = row, column, distance
+                        count += 3
     return found[:count]

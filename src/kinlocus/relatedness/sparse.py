@@ -12,7 +12,7 @@ from statistics import NormalDist
 import numpy as np
 from scipy import sparse
 from scipy.linalg import hadamard
-from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.csgraph import connected_components
 
 from kinlocus.errors import InputError
 from kinlocus.kernels.kinship import row_products, similar_pairs
@@ -27,7 +27,7 @@ _CHANCE_RELATIVES = 0.02
 _SKETCH_BITS, _HEAD_BITS = 32_768, 8192
 _PEOPLE_WORTH_TWO_STAGES = 6000
 _HADAMARD = hadamard(16, dtype=np.float32)
-_TILE = 64
+_TILE = 16
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def sparse_relationship(
     head_bits, bits = 64 * head.shape[1], 64 * (head.shape[1] + tail.shape[1])
     correlation = cutoff / noise.diagonal
     # The SD of a correlation read from b bits is pi / (2 sqrt(b)), and somewhat less around the exact estimate.
-    head_sd, sd = np.pi / 2 / np.sqrt([head_bits, bits])
+    head_sd, sd = (np.pi / 2 / count**0.5 for count in (head_bits, bits))
     most_in_all = _differing(bits, correlation - 1.6 * sd)
     most_in_head = _differing(head_bits, max(correlation - 3 * head_sd, 2.5 * head_sd)) if tail.size else most_in_all
 
@@ -84,8 +84,8 @@ def sparse_relationship(
     size = len(people)
     with track("Comparing pairs of people", size * (size - 1) // 2) as advance:
         candidates = np.concatenate(list(ordered_map(screen, chunks(np.arange(size), 256), threads)))
-    rows, columns = np.divmod(candidates, size)
-    values = _exact(ancestry, people, rows, columns, threads)
+    rows, columns, distances = candidates.reshape(-1, 3).T
+    values = _exact(ancestry, people, rows, columns, distances < _differing(bits, correlation + 5 * sd), threads)
     kept = values >= cutoff
     lower = sparse.coo_array((values[kept], (rows[kept], columns[kept])), shape=(size, size))
     return sparse.csr_array(lower + lower.T + sparse.diags_array(diagonal))
@@ -117,8 +117,9 @@ def _sketches(
         own = np.arange(len(rows))
         expected = row_products(spread, own, spread, own)
         diagonal[rows] = np.divide(row_products(left, own, left, own), expected, np.ones(len(rows)), where=expected > 0)
-        # Each projection sums 16 variants from far apart. Those of the padding add nothing.
+        # Each projection sums 256 variants. A sum of fewer is skewed, and gives strangers the same sign too often.
         projections = _HADAMARD @ (left[:, None] * signs).reshape(len(rows), rounds, 16, -1)
+        projections = _HADAMARD @ projections.reshape(len(rows), rounds * 16, 16, -1)
         bits = np.packbits(projections.reshape(len(rows), -1)[:, :_SKETCH_BITS] > 0, axis=1).view(np.uint64)
         head[rows], tail[rows] = bits[:, : head.shape[1]], bits[:, head.shape[1] :]
 
@@ -126,16 +127,14 @@ def _sketches(
     return head, tail, diagonal
 
 
-def _exact(ancestry: Ancestry, people: np.ndarray, rows: np.ndarray, columns: np.ndarray, threads: int) -> np.ndarray:
-    """The estimate for each pair. Relatives are put side by side, so that each is decoded only a few times."""
+def _exact(
+    ancestry: Ancestry, people: np.ndarray, rows: np.ndarray, columns: np.ndarray, close: np.ndarray, threads: int
+) -> np.ndarray:
+    """The estimate for each pair. The `close` pairs put families side by side, so that each is decoded few times."""
+    graph = sparse.csr_array((close[close], (rows[close], columns[close])), shape=(len(people),) * 2)
+    tile = np.argsort(np.argsort(connected_components(graph, directed=False)[1], kind="stable")) // _TILE
+    order = np.lexsort((np.minimum(tile[rows], tile[columns]), np.maximum(tile[rows], tile[columns])))
     values = np.empty(len(rows))
-    if not len(rows):
-        return values
-    graph = sparse.csr_array((np.ones(len(rows), dtype=bool), (rows, columns)), shape=(len(people),) * 2)
-    tile = np.argsort(reverse_cuthill_mckee(graph)) // _TILE
-    group = np.minimum(tile[rows], tile[columns]) * len(people) + np.maximum(tile[rows], tile[columns])
-    order = np.argsort(group, kind="stable")
-    starts = np.flatnonzero(np.diff(group[order])) + 1
 
     def estimate(pairs: np.ndarray) -> None:
         members, places = np.unique(np.concatenate([rows[pairs], columns[pairs]]), return_inverse=True)
@@ -145,5 +144,17 @@ def _exact(ancestry: Ancestry, people: np.ndarray, rows: np.ndarray, columns: np
         advance(len(pairs))
 
     with track("Estimating relationships", len(rows)) as advance:
-        list(ordered_map(estimate, np.split(order, starts), threads))
+        list(ordered_map(estimate, np.split(order, _breaks(rows[order], columns[order])), threads))
     return values
+
+
+def _breaks(rows: np.ndarray, columns: np.ndarray) -> list[int]:
+    """Where to cut the pairs into runs of at most two tiles' worth of people."""
+    breaks: list[int] = []
+    members: set[int] = set()
+    for at, pair in enumerate(zip(rows.tolist(), columns.tolist(), strict=True)):
+        members.update(pair)
+        if len(members) > 2 * _TILE:
+            breaks.append(at)
+            members = set(pair)
+    return breaks

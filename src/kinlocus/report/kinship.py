@@ -1,6 +1,6 @@
 """The report of `kinlocus kinship`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import polars as pl
 
@@ -8,6 +8,9 @@ from kinlocus.io.run_folder import RunFolder
 from kinlocus.relatedness.repair import DUPLICATE
 from kinlocus.report.figures import BLUE, new_axes
 from kinlocus.report.page import Block, Facts, Figure, Notes, Section, Table, write_page
+
+if TYPE_CHECKING:
+    import matplotlib.figure
 
 DEGREES = {"twin or duplicate": DUPLICATE, "first": 2**-1.5, "second": 2**-2.5, "third": 2**-3.5}
 """The lowest correlation of each degree. Inbred siblings can pass KING's usual limit for twins, so it is higher."""
@@ -52,4 +55,4 @@ def _scatter(components: pl.DataFrame) -> Block:
     else:
         axes.hist(components["PC1"], bins=60, color=BLUE, histtype="stepfilled")
         axes.set_ylabel("People")
-    return Figure("components", axes.figure)
+    return Figure("components", cast("matplotlib.figure.Figure", axes.figure))

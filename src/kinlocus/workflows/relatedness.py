@@ -53,7 +53,7 @@ class Relatedness:
 
 def kinship_inputs(options: KinshipOptions) -> list[Path]:
     """The files that --grm stands for."""
-    return find_kinship(options.grm).paths() if is_path(options.grm) else []
+    return find_kinship(str(options.grm)).paths() if is_path(options.grm) else []
 
 
 def resolve_kinship(

@@ -88,13 +88,10 @@ def find_kinship(given: Path | str) -> KinshipFiles:
     if path.is_file() and not name.endswith((".id", ".grm.N.bin", NOTES)):
         return KinshipFiles(name.removesuffix(ending), ending)
     stem = name.removesuffix(".id").removesuffix(".N.bin").removesuffix(NOTES)
-    for start in (name, stem):
-        for ending in _SCALE_OF_ENDING:
-            kind = "." + ending.split(".")[1]
-            if Path(start.removesuffix(kind) + ending).is_file() and (
-                start == name or start.endswith(kind) or name.endswith(NOTES)
-            ):
-                return KinshipFiles(start.removesuffix(kind), ending)
+    for ending in _SCALE_OF_ENDING:
+        prefix = stem.removesuffix("." + ending.split(".")[1])  # x.grm stands for x.grm.bin too
+        if Path(prefix + ending).is_file():
+            return KinshipFiles(prefix, ending)
     if not path.is_dir():
         raise InputError(f"--grm: {path} is no file, and no prefix of a .grm.bin, .grm.sp or the like. Check the path.")
     files = sorted(map(str, path.iterdir()))
@@ -132,7 +129,7 @@ def _from_files(files: KinshipFiles, declared_scale: str | None) -> StoredKinshi
         return read_id_pairs([table], declared_scale)
     if files.ending.startswith((".rel", ".mibs", ".king")):
         return read_text_matrix(path, require_ids(files.ids, path), scale)
-    return read_text_matrix(path, files.ids and read_ids(files.ids), scale)
+    return read_text_matrix(path, read_ids(files.ids) if files.ids else None, scale)
 
 
 def _is_pairs(table: TableFile) -> bool:

@@ -1,6 +1,7 @@
 """Kinship as a square or triangle of text, with IDs in its margins, in another file, or nowhere."""
 
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -90,7 +91,10 @@ def read_text_matrix(path: Path, ids: pl.DataFrame | None, scale: str | None) ->
     has_header |= width > count and first[0].lstrip("#").upper() == "FID"
     size = count - has_header
     id_columns = width - size
-    if not 0 <= id_columns <= _MARGIN or (ids is not None and ids.height != size):
+    # A square that has lost its last rows looks like one with IDs beside it, but IDs are no fractions.
+    cut_short = id_columns > 0 and all(re.fullmatch(r"-?\d(\.\d*)?([eE]-\d+)?", margin[0]) for margin in rows.margins)
+    cut_short = cut_short and not all(margin[0].isdecimal() for margin in rows.margins)
+    if cut_short or not 0 <= id_columns <= _MARGIN or (ids is not None and ids.height != size):
         expected = "as many of each" if ids is None else f"{ids.height:,} of each, as in its .id file"
         raise InputError(
             f"{path} has {count:,} rows of {width:,} fields, and a kinship matrix has {expected}. "
