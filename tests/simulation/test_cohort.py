@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from kinlocus.kernels.packed import PeopleSubset, decode
+from kinlocus.relatedness.pedigree import pedigree_relationship
 from kinlocus.simulation.cohort import GenomeModel, TraitModel, draw_pedigree, draw_traits, simulate_genotypes
 
 
@@ -24,13 +25,13 @@ def test_relationship_equals_the_tabular_method(rng):
         from_parents = expected[[pedigree.father[child], pedigree.mother[child]], :child].mean(axis=0)
         expected[child, :child] = expected[:child, child] = from_parents
         assert pedigree.female[pedigree.mother[child]] and not pedigree.female[pedigree.father[child]]
-    np.testing.assert_allclose(pedigree.relationship().toarray(), expected)
+    np.testing.assert_allclose(pedigree_relationship(pedigree.parents).toarray(), expected)
     assert pedigree.generation.max() == 3 and (expected[-9:].sum(axis=1) == 1).all()
 
 
 def test_genotypes_and_polygenic_effects_follow_the_pedigree(rng):
     pedigree = draw_pedigree(61, rng)
-    expected = pedigree.relationship().toarray()
+    expected = pedigree_relationship(pedigree.parents).toarray()
     dosages, frequencies, _ = simulate(pedigree, variants=40_000, min_maf=0.1)
     scaled = (dosages - 2 * frequencies[:, None]) / np.sqrt(2 * frequencies * (1 - frequencies))[:, None]
     realised = scaled.T @ scaled / len(scaled)

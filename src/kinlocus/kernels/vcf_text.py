@@ -7,7 +7,7 @@ from kinlocus.kernels.byte_loops import parser, parser_step
 
 WRONG_COLUMNS, BAD_CALL, BAD_DOSAGE, NO_FIELD, UNKNOWN_PLOIDY = range(1, 6)
 GT, DS, GP = 1, 2, 4
-_TAB, _RETURN, _NEWLINE, _COLON, _COMMA, _DOT, _SLASH, _BAR, _ZERO, _MINUS, _PLUS, _E = b"\t\r\n:,./|0-+e"
+_TAB, _SPACE, _NEWLINE, _COLON, _COMMA, _DOT, _SLASH, _BAR, _ZERO, _MINUS, _PLUS, _E = b"\t \n:,./|0-+e"
 _D, _G, _P, _S, _T = b"DGPST"
 _SLACK = 0.02  # for dosages and probabilities that were rounded when printed
 _POWERS_OF_TEN = 10.0 ** np.arange(-60, 61)
@@ -20,7 +20,7 @@ def split_records(text: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.nd
     written = count = 0
     for line in range(len(ends)):
         at, end, tabs, blank = ends[line - 1] + 1 if line else 0, ends[line], 0, True
-        while end > at and text[end - 1] <= 32:
+        while end > at and text[end - 1] <= _SPACE:
             end -= 1
         while at < end and tabs < 8:
             tabs += text[at] == _TAB
@@ -77,7 +77,7 @@ def parse_calls(
                     at, from_probabilities, implied_ploidy = _read_probabilities(text, at, allele, alternates)
                     unusable, ploidy = from_probabilities < 0, ploidy or implied_ploidy
                 else:
-                    while not _ends_field(text[at]):
+                    while not _ends_field(text[at]) or text[at] == _SPACE:
                         at += 1
                 if text[at] != _COLON:
                     break
@@ -119,7 +119,7 @@ def _parse_plain_calls(text: np.ndarray, allele: int, alternates: int, dosages: 
 
 @parser_step
 def _ends_field(character: int) -> bool:
-    return character == _COLON or character <= _RETURN
+    return character == _COLON or character <= _SPACE
 
 
 @parser_step

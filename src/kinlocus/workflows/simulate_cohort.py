@@ -4,28 +4,27 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from kinlocus.errors import InputError
 from kinlocus.io.genotypes.bed import bed_paths, write_bed_files
 from kinlocus.io.genotypes.memory import GenotypeArrays
 from kinlocus.io.genotypes.source import FEMALE, MALE, Block
+from kinlocus.io.kinship.writer import write_gcta
 from kinlocus.io.run_folder import RunFolder, open_run
 from kinlocus.kernels.packed import PeopleSubset, decode
 from kinlocus.options.common import as_names
 from kinlocus.options.simulate_cohort import SimulateCohortOptions
 from kinlocus.parallel import thread_count
 from kinlocus.progress import track
+from kinlocus.relatedness.pedigree import pedigree_relationship
 from kinlocus.report.page import Facts, Section, Table, write_page
 from kinlocus.simulation import cohort
 from kinlocus.simulation.cohort.traits import LOGISTIC_SD, sigma_of_heritability
 from kinlocus.workflows.command import command
-
-if TYPE_CHECKING:
-    from scipy import sparse
 
 _GENOTYPES, _KINSHIP = "cohort", "pedigree"
 _ALLELES = pl.DataFrame({"effect_allele": list("AGCTACGT"), "other_allele": list("GATCCATG")})  # no A/T or C/G
@@ -57,7 +56,7 @@ class SimulatedCohort:
     phenotypes: pl.DataFrame
     truth: pl.DataFrame
     """The planted variants and their effects."""
-    relationship: "sparse.csr_array"
+    relationship: sparse.csr_array
     """Twice the pedigree's kinship, in the order of `people`."""
     parameters: dict[str, float | list[float]]
     bfile: Path | None
@@ -112,7 +111,7 @@ def simulate_cohort(options: SimulateCohortOptions) -> SimulatedCohort:
             people=people.with_columns(polygenic=traits.polygenic, **shares),
             phenotypes=people.select(FID="fid", IID="iid", **observed, age=covariates.age, female=covariates.female),
             truth=pl.concat(planted.tables),
-            relationship=pedigree.relationship(),
+            relationship=pedigree_relationship(pedigree.parents),
             parameters={
                 "sigma": model.sigma,
                 "heritability": model.sigma**2 / (model.sigma**2 + LOGISTIC_SD**2),
@@ -185,11 +184,7 @@ def _write_tables(run: RunFolder, result: SimulatedCohort) -> None:
     run.write_table("phenotypes.tsv", result.phenotypes)
     run.write_table("truth.tsv", result.truth)
     run.write_table("people.tsv", result.people)
-    pairs = result.relationship.sorted_indices().tocoo()
-    lower = pl.DataFrame([pairs.row, pairs.col, pairs.data]).filter(pairs.row >= pairs.col)
-    for suffix, table in ((".grm.sp", lower), (".grm.id", result.people.select("fid", "iid"))):
-        with run.write(_KINSHIP + suffix) as path:
-            table.write_csv(path, separator="\t", include_header=False)
+    write_gcta(run, _KINSHIP, result.people, result.relationship)
     run.record(truth=result.parameters)
     facts = {"People": result.people.height, "Families": result.people["fid"].n_unique()}
     facts |= {"Cases": int(result.phenotypes["case"].sum())}

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from genotype_files import NAN, load, make_bed, random_calls, sites
@@ -40,6 +42,7 @@ def test_any_shape_is_read_and_written_back_exactly(tmp_path_factory, variants, 
         lambda text: text.replace(b"\n", b"\r\n"),
         lambda text: b"\xef\xbb\xbf" + text,
         lambda text: text.rstrip(),
+        lambda text: re.sub(rb"\b([a-zA-Z]\w*)", rb'"\1"', text),
         lambda text: text + b"\n\n",
         lambda text: b"\n" + text.replace(b"\n", b"\n \r\n", 3),
         lambda text: b"  " + text.replace(b"\t", b"   ").replace(b"\n", b" \n  "),
@@ -67,6 +70,7 @@ def test_text_as_people_save_it_gives_the_clean_result(prefix, change):
         (".bed", lambda data: data[:2] + b"\0" + data[3:], "person-major"),
         (".bim", lambda text: text.partition(b"\n")[2], "119 variants"),
         (".bim", lambda text: text + b"1\tx\t0\t5\tA\tC\n", "121 variants"),
+        (".bim", lambda text: text.replace(b"\tG\n", b"\n"), "line 1: 5 columns"),
         (".bim", lambda text: b"", "no variants"),
         (".bim", lambda text: text[:-3], "line 120: 5 columns"),
         (".bim", lambda text: text.replace(b"\t300\t", b"\t3oo\t"), "line 3: the position is '3oo'"),
@@ -92,7 +96,7 @@ def test_a_blank_line_in_place_of_a_variant_is_refused(prefix):
 
 
 def test_odd_variants_and_ids_pass_unchanged(tmp_path):
-    variants = [("2", 0, "007", "A", "A"), ("1", -9, "NA", "0", "T"), ("scaffold_9", 5, '"a', "T", "<DEL>")]
+    variants = [("2", 0, "007", "A", "A"), ("1", -9, "NA", "0", "T"), ("scaffold_9", 5, "#a", "T", "<DEL>")]
     loaded = load(bfile=make_bed(tmp_path / "odd", random_calls(3, 2), variants, ids=["007", "NA"]))
     assert loaded.variants.drop("diploid").rows() == variants
     assert loaded.people["iid"].to_list() == ["007", "NA"]
@@ -110,12 +114,16 @@ def test_other_species_are_not_read_as_human(tmp_path):
     with pytest.raises(InputError, match=r"chromosome 29.*--autosome-num"):
         load(bfile=prefix)
     assert load(bfile=prefix, autosome_num=29).variants["chromosome"].to_list() == ["23", "26", "29", "X"]
+    with pytest.raises(InputError, match="too far for MT"):
+        load(bfile=make_bed(tmp_path / "sheep", random_calls(2, 4), variants[:2]))
 
 
-def test_sex_chromosomes(tmp_path):
-    variants = [(name, 5_000_000, name, "A", "C") for name in ("23", "25", "XY", "24", "26")]
-    loaded = load(bfile=make_bed(tmp_path / "sex", [[2, 1, 2]] * 5, variants, sex=[1, 2, 0]))
+def test_sex_chromosomes(tmp_path, caplog):
+    caplog.set_level("INFO", "kinlocus")
+    variants = [(name, 5_000_000, name, "A", "C") for name in ("23", "25", "XY", "24", "chrM")]
+    loaded = load(bfile=make_bed(tmp_path / "sex", [[2, 1, 2]] * 5, variants, sex=[1, 2, 7]))
     expected = [("X", False), ("X", True), ("X", True), ("Y", False), ("MT", False)]
     assert loaded.variants.select("chromosome", "diploid").rows() == expected
     np.testing.assert_array_equal(loaded.dosages[:, 1], [1, 1, 1, NAN, 1])
     assert (loaded.dosages[:, ::2] == 2).all()
+    assert caplog.text.count("Chromosome 23 is read as X") == 1 and "p2 has '7'" in caplog.text

@@ -55,6 +55,12 @@ def test_a_single_copy_counts_once(tmp_path, chromosome, position, build, males,
     assert reasons(loaded, mac=minor_count, geno=0) + reasons(loaded, mac=minor_count + 0.1) == [None, "mac"]
 
 
+def test_unknown_sex_on_x_is_reported_once_and_fails_nobody(tmp_path, caplog):
+    variants = [("X", 9_000_000, name, "A", "G") for name in "ab"]
+    assert reasons(load(1, bfile=make_bed(tmp_path / "x", [[0, 2] * 20] * 2, variants)), hwe=0.01) == [None, None]
+    assert caplog.text.count("40 people have no known sex") == 1
+
+
 @needs_plink2
 @pytest.mark.parametrize("limit", [{"maf": 0.2}, {"mac": 14}, {"geno": 0.05}, {"hwe": 0.05}, {"hwe": 0.4}])
 def test_filters_equal_plink2_on_the_people_analysed(tmp_path, limit):

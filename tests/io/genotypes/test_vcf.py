@@ -113,8 +113,8 @@ def test_bad_records_are_named(tmp_path, record, message):
 
 def test_windows_text_and_blank_lines(tmp_path):
     calls = random_calls(20, 5)
-    path = make_vcf(tmp_path / "data.vcf", vcf_records(calls))
-    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n\r\n").rstrip())
+    path = make_vcf(tmp_path / "data.vcf", [record.replace("1/1", "1") for record in vcf_records(calls)])
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b" \r\n\r\n").rstrip())
     np.testing.assert_array_equal(load(vcf=path).dosages, calls)
 
 

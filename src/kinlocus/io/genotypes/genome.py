@@ -1,7 +1,8 @@
 """The rules that turn any format's variants and calls into a `Block`."""
 
+import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,9 @@ from kinlocus.io import chromosomes
 from kinlocus.io.genotypes.source import FEMALE, MALE, Block, Wanted
 from kinlocus.kernels.packed import PeopleSubset, packed_width
 
+logger = logging.getLogger(__name__)
+
+_LONGEST_MITOCHONDRION = 100_000
 _DOSAGE_BLOCK_BYTES = 16 << 20
 VARIANT_SCHEMA = pl.Schema(
     {
@@ -30,6 +34,7 @@ class Genome:
 
     build: str | None = None
     autosomes: int = chromosomes.HUMAN_AUTOSOMES
+    _reported: set[str] = field(default_factory=set, init=False, compare=False)
 
     def label(self, variants: pl.DataFrame, origin: Path | str) -> pl.DataFrame:
         """Normalise the chromosome names of a table in `VARIANT_SCHEMA`, and add `diploid`."""
@@ -43,6 +48,9 @@ class Genome:
             name, flag = name.new_from_index(0, len(written)), flag.new_from_index(0, len(written))
             return pl.DataFrame([name, *variants.get_columns()[1:], flag])
         chromosome = pl.col("chromosome")
+        mitochondrial = variants.filter(chromosome == str(self.autosomes + 4))["position"]
+        if (mitochondrial > _LONGEST_MITOCHONDRION).any():
+            raise self._species_error(origin, f"{self.autosomes + 4} reaching {mitochondrial.max()!s}, too far for MT")
         paired = [name for name in names if chromosomes.names_pseudoautosomal(name, self.autosomes)]
         renamed = chromosome.replace(normal)
         diploid = (
@@ -58,11 +66,17 @@ class Genome:
         normal = chromosomes.normalise_name(name, self.autosomes)
         number = normal.lower().removeprefix("chr")
         if number.isdecimal() and self.autosomes < int(number) < 100:
-            raise InputError(
-                f"{origin} has chromosome {name}, so it cannot be of a species with {self.autosomes} autosomes, where "
-                f"{self.autosomes + 1} means X. Give the number of autosomes with --autosome-num."
-            )
+            raise self._species_error(origin, name)
+        if normal in ("X", "Y", "MT") and name[-1].isdecimal() and "PAR" not in name and name not in self._reported:
+            self._reported.add(name)
+            logger.info("Chromosome %s is read as %s. If it is an autosome, give --autosome-num.", name, normal)
         return normal
+
+    def _species_error(self, origin: Path | str, chromosome: str) -> InputError:
+        return InputError(
+            f"{origin} has chromosome {chromosome}, which does not fit a species with {self.autosomes} autosomes, "
+            f"where {self.autosomes + 1} means X. Give their number with --autosome-num, or correct the file."
+        )
 
 
 def make_block(

@@ -12,7 +12,7 @@ from kinlocus.errors import InputError
 from kinlocus.io.genotypes.bed import BedSource
 from kinlocus.io.genotypes.genome import Genome
 from kinlocus.io.genotypes.memory import MemorySource
-from kinlocus.io.genotypes.samples import sex_codes
+from kinlocus.io.genotypes.samples import sex_codes, unread_sexes
 from kinlocus.io.genotypes.several import SeveralFiles
 from kinlocus.io.genotypes.source import GenotypeSource
 from kinlocus.io.people import open_people_file
@@ -124,8 +124,8 @@ def _with_sex(people: pl.DataFrame, source: Any) -> pl.DataFrame:
     listed.check(people)
     written = listed.table.text(column)
     codes = sex_codes(written)
-    if (unread := (codes == 0) & ~written.is_in(["0", "-9", "U", "u"]).fill_null(True)).any():
-        raise listed.table.error(column, unread.arg_true()[0], "is not a sex. Write 1 or M, 2 or F, or 0 if unknown.")
+    if len(unread := unread_sexes(written)):
+        raise listed.table.error(column, unread[0], "is not a sex. Write 1 or M, 2 or F, or 0 if unknown.")
     if (written == "0").any() and not (codes == 2).any():
         raise listed.table.error(
             column, (written == "0").arg_true()[0], "suggests 0/1 codes. Write 1 for male, 2 for female."

@@ -116,9 +116,10 @@ class PgenSource:
             if offsets is None and "allele_idx_offsets" in str(error):
                 self._index_alleles()
                 return self._open()
+            reason = os.fsdecode(error.args[0]).strip()
             raise InputError(
                 f"{self._pgen} is truncated or damaged, or does not belong with {self._pvar} and the "
-                f"{self.people.height:,} people of {self._psam}: {str(error).strip()}"
+                f"{self.people.height:,} people of {self._psam}: {reason}"
             ) from None
 
     def _index_alleles(self) -> None:

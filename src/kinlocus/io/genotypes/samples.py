@@ -1,5 +1,6 @@
 """The people of a genotype file: .fam, .psam and .sample files, and bare lists of IDs."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +9,10 @@ import polars as pl
 from kinlocus.errors import InputError
 from kinlocus.io.genotypes.source import FEMALE, MALE
 
+logger = logging.getLogger(__name__)
+
 _SEXES = dict.fromkeys(["1", "1.0", "m", "male"], MALE) | dict.fromkeys(["2", "2.0", "f", "female"], FEMALE)
+_NO_SEX = ["0", "0.0", "-9", "na", "nan", ".", "u", "unknown", ""]
 _NO_PARENT = ["0", "-9", "NA", "."]
 _FAM_COLUMNS = {"fid": 0, "iid": 1, "father": 2, "mother": 3, "sex": 4}
 _PSAM_COLUMNS = {"fid": "FID", "iid": "IID", "father": "PAT", "mother": "MAT", "sex": "SEX"}
@@ -26,6 +30,11 @@ def people_table(origin: Path | str, columns: dict[str, Sequence[str | None]]) -
     if repeated.height:
         name = " ".join(filter(None, repeated.row(0)[:2]))
         raise InputError(f"{origin} lists {name!r} more than once. Give each person an ID of their own.")
+    if len(unread := unread_sexes(text["sex"])):
+        logger.warning(
+            "%s: the sex of %d people is neither 1 nor 2 (%s has %r), and is taken as unknown.",
+            *(origin, len(unread), text["iid"][unread[0]], text["sex"][unread[0]]),
+        )
     parents = pl.col("father", "mother")
     return text.with_columns(pl.when(~parents.is_in(_NO_PARENT)).then(parents), sex_codes(text["sex"]))
 
@@ -33,6 +42,11 @@ def people_table(origin: Path | str, columns: dict[str, Sequence[str | None]]) -
 def sex_codes(written: pl.Series) -> pl.Series:
     """As in plink, whatever is neither male nor female is unknown, 0."""
     return written.str.to_lowercase().replace_strict(_SEXES, default=0, return_dtype=pl.Int8).fill_null(0)
+
+
+def unread_sexes(written: pl.Series) -> pl.Series:
+    """The rows that are neither a sex nor a usual mark for an unknown one."""
+    return (~written.str.to_lowercase().is_in([*_SEXES, *_NO_SEX])).fill_null(False).arg_true()
 
 
 def read_fam(path: Path) -> pl.DataFrame:
@@ -67,7 +81,7 @@ def read_sample(path: Path) -> pl.DataFrame:
 
 def _rows(path: Path) -> list[Row]:
     try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
+        lines = path.read_text(encoding="utf-8-sig").replace('"', "").split("\n")  # R adds quotes
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it uncompressed, as UTF-8.") from None
     numbered = [(number, line.strip()) for number, line in enumerate(lines, start=1) if line.strip()]

@@ -32,6 +32,7 @@ class VariantFilter:
     def __init__(self, options: VariantFilterOptions) -> None:
         _check_limits(options)
         self._options = options
+        self._has_reported_sex = False
         self._extract = None if options.extract is None else _IdSet(read_list(options.extract))
         self._exclude = None if options.exclude is None else _IdSet(read_list(options.exclude))
         if self._extract is not None and not len(self._extract):
@@ -74,11 +75,23 @@ class VariantFilter:
             fails["maf"] = minor < options.maf * totals.observed
         if options.hwe:
             fails["hwe"] = hardy_weinberg(block, people) < options.hwe
+        self._report_unknown_sex(block, people)
         codes = np.zeros(len(minor), dtype=np.uint8)
         for code, reason in reversed(list(enumerate(SKIP_REASONS, start=1))):
             if reason in fails:
                 codes[fails[reason]] = code
         return codes
+
+    def _report_unknown_sex(self, block: Block, people: PeopleSubset) -> None:
+        if self._has_reported_sex or block.sex is None or block.variants["diploid"].all():
+            return
+        if (unknown := people.where(block.sex == 0).distinct) and "X" in block.variants["chromosome"]:
+            self._has_reported_sex = True
+            logger.warning(
+                "%d people have no known sex. On X their alleles count twice toward --mac and --maf, and --hwe leaves "
+                "them out. Give their sex with --update-sex.",
+                unknown,
+            )
 
 
 def find_variants(source: GenotypeSource, ids: Sequence[str], threads: int = 1) -> Block:

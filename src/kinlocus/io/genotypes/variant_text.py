@@ -79,7 +79,9 @@ class Layout:
     @classmethod
     def of_bim(cls, path: Path, first: Lines) -> "Layout":
         """A .bim may leave out the genetic distance."""
-        is_short = all(len(line.split()) in (0, 5) for line in first.text.split(b"\n"))
+        rows = [line.split() for line in first.text.split(b"\n") if line.strip()]
+        # A position in the fourth column would mean that an allele is left out instead.
+        is_short = all(len(row) == 5 and not (row[3].isdigit() and len(row[3]) > 1) for row in rows)
         return cls(path, (0, 2, 1, 3, 4), 5) if is_short else cls(path, (0, 3, 1, 4, 5), 6)
 
     @classmethod
@@ -90,12 +92,13 @@ class Layout:
         return cls(path, tuple(map(names.index, needed)), len(names), allows_more=True)
 
     def parse(self, lines: Lines) -> pl.DataFrame:
-        """Any run of spaces and tabs separates columns, as in plink."""
+        """Any run of spaces and tabs separates columns, as in plink. Quotes, which R adds, are dropped."""
+        text = lines.text.replace(b'"', b"")
         fields = {f"column_{index}": pl.String() for index in range(max(self.columns) + 1)}
         names = [f"column_{index}" for index in self.columns]
         try:
             table = pl.read_csv(
-                lines.text.replace(b" ", b"\t"),
+                text.replace(b" ", b"\t"),
                 has_header=False,
                 separator="\t",
                 quote_char=None,
@@ -113,8 +116,9 @@ class Layout:
         """Reads aligned columns and blank lines too, and names the line at fault."""
         width, rows = self.width, []
         for number, line in enumerate(lines.text.split(b"\n"), start=lines.first_line):
-            if not (fields := line.split()):
+            if not line.strip():
                 continue
+            fields = line.replace(b'"', b"").split()
             if len(fields) < width or (len(fields) > width and not self.allows_more):
                 raise InputError(
                     f"{self.path}, line {number}: {len(fields)} columns where {width} are expected, in "

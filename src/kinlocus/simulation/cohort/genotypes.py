@@ -79,7 +79,7 @@ class _Chromosome:
         self.variants, self._pedigree, self._model, self._name = variants, pedigree, model, name
         self._seed = [seed, _GENOTYPE_STREAM, variants.start]
         self._length = model.lengths()[name]
-        self._parents = np.column_stack([pedigree.father, pedigree.mother]).ravel()
+        self._parents = pedigree.parents.ravel()
         self._haploid = ~pedigree.female & (name == "X")
         self._cumulative_ancestry = np.cumsum(pedigree.ancestry, axis=1)
         morgans = self._length / 1e6 * _MORGANS_PER_MB

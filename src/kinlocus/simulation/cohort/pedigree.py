@@ -4,12 +4,8 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from scipy import sparse
 
 _SHARE_WHO_MARRY = 0.7
 _NOBODY = -1
@@ -38,17 +34,10 @@ class Pedigree:
         """The indices of everybody but founders, a generation at a time."""
         return (np.flatnonzero(self.generation == number) for number in range(1, self.generation.max() + 1))
 
-    def relationship(self) -> "sparse.csr_array":
-        """Twice the expected kinship: the covariance of values that are the parents' mean plus Mendelian noise."""
-        from scipy import sparse
-
-        offspring = np.flatnonzero(self.father != _NOBODY)
-        links = np.tile(offspring, 2), np.concatenate([self.father[offspring], self.mother[offspring]])
-        from_parents = sparse.csr_array((np.full(2 * len(offspring), 0.5), links), shape=(len(self), len(self)))
-        shares = identity = sparse.eye_array(len(self), format="csr")
-        for _ in self.descendants():
-            shares = identity + from_parents @ shares
-        return sparse.csr_array(shares @ sparse.diags_array(np.where(self.father == _NOBODY, 1, 0.5)) @ shares.T)
+    @property
+    def parents(self) -> np.ndarray:
+        """[people, 2], as `relatedness.pedigree.pedigree_relationship` takes them."""
+        return np.column_stack([self.father, self.mother])
 
 
 def draw_pedigree(
