@@ -10,15 +10,20 @@ import numpy as np
 
 from kinlocus.kernels.lanes import (
     LANES,
+    Vector,
     absolute,
     add_scaled,
+    aligned,
+    anywhere,
     at,
-    floats,
+    gather,
+    inlined,
+    integers,
+    length,
     load,
     rounded,
     store,
     subroutine,
-    total,
     where,
     zeros_for,
 )
@@ -43,17 +48,21 @@ class DenseMatrix(NamedTuple):
 
 
 class Entries(NamedTuple):
-    """The non-zero weights of each row group and variant."""
+    """The non-zero weights of each row group and variant. An entry takes four bytes of `weights`."""
 
     counts: np.ndarray
     offsets: np.ndarray
+    """[row groups, variants, ROWS, 2]: where the entry's row starts within a strip, and a spare number."""
     weights: np.ndarray
 
 
 class DenseScratch(NamedTuple):
     whole: Entries
     fractional: Entries
-    split: np.ndarray
+    paired: np.ndarray
+    """The memory of the whole entries, whose offset and weight are the halves of one 32-bit number."""
+    candidates: np.ndarray
+    fractions: np.ndarray
     products: np.ndarray
 
 
@@ -66,7 +75,9 @@ def dense_matrix(matrix: np.ndarray) -> DenseMatrix:
 
     def strips(values: np.ndarray, scales: np.ndarray) -> Strips:
         width = 3 * 64 // values.itemsize
-        return Strips(values.reshape(groups, ROWS, columns // width, width).swapaxes(1, 2).copy(), scales)
+        cut = aligned((groups, columns // width, ROWS, width), values.dtype)
+        cut[:] = values.reshape(groups, ROWS, columns // width, width).swapaxes(1, 2)
+        return Strips(cut, scales)
 
     # Weights lie in 0..2, -2..0 or -1..1, and rounding adds at most 1 a row.
     reach = 2 * np.maximum(padded.clip(0).sum(axis=1), -padded.clip(None, 0).sum(axis=1))
@@ -78,12 +89,15 @@ def dense_matrix(matrix: np.ndarray) -> DenseMatrix:
 def dense_scratch(matrix: DenseMatrix, variants: int) -> DenseScratch:
     groups, columns = matrix.fine.scales.shape
     shape = (groups, variants, ROWS)
-
-    def entries(kind: type) -> Entries:
-        return Entries(np.empty(shape[:2], np.int32), np.empty(shape, np.uint16), np.empty(shape, kind))
-
-    split = np.empty((2, ROWS, LANES), np.float32)
-    return DenseScratch(entries(np.int16), entries(np.float32), split, np.empty((variants, columns), np.float32))
+    counts, paired = np.empty((2, groups, variants), np.intp), np.empty(shape, np.int32)
+    return DenseScratch(
+        Entries(counts[0], paired.view(np.uint16).reshape(*shape, 2), paired.view(np.int16)),
+        Entries(counts[1], np.empty((*shape, 2), np.uint16), np.empty(shape, np.float32)),
+        paired,
+        aligned((ROWS, LANES), np.int32),
+        aligned((LANES,)),
+        aligned((variants, columns)),
+    )
 
 
 @subroutine
@@ -92,54 +106,63 @@ def multiply(
 ) -> None:
     """`centred` and `out` are [tiles, people, LANES], and `means` has the mean genotype of each tile's lanes."""
     tiles, people, products = len(centred), centred.shape[1], scratch.products
-    split, slack = scratch.split, -1.0 if precise else 1e-5
     for tile in range(tiles):
-        mean = load(means, tile * LANES)
-        # Past a minor allele frequency of 1/3, heterozygotes are commonest.
-        offset = mean - where(mean < 2 / 3, 0, where(mean > 4 / 3, 2, 1))
         for group in range(len(matrix.fine.scales)):
-            rows, any_fraction = min(ROWS, people - group * ROWS), floats(0)
-            for row in range(rows):
-                weight = load(centred, (tile * people + group * ROWS + row) * LANES) + offset
-                whole = rounded(weight)
-                is_whole = absolute(weight - whole) < where(absolute(whole) < 0.5, 1e-5, slack)
-                fraction = where(is_whole, 0, weight)
-                store(split, row * LANES, where(is_whole, whole, 0))
-                store(split, (ROWS + row) * LANES, fraction)
-                any_fraction += absolute(fraction)
-            _list_entries(split[0], rows, group, tile, scratch.whole)
-            _list_entries(split[1], rows if total(any_fraction) > 0 else 0, group, tile, scratch.fractional)
-        for person in range(people):
-            store(out, (tile * people + person) * LANES, offset * -matrix.sums[person])
+            rows = centred[tile, group * ROWS : (group + 1) * ROWS]
+            _list_entries(rows, _above_commonest(means, tile), precise, group, tile, scratch)
 
     for index in range(0, tiles * LANES * products.shape[1], LANES):
         store(products, index, 0)
     _add_products(matrix.coarse, scratch.whole, tiles * LANES, products)
     _add_products(matrix.fine, scratch.fractional, tiles * LANES, products)
     for tile in range(tiles):
+        offset, columns = _above_commonest(means, tile), products.shape[1]
         for person in range(people):
-            for lane in range(LANES):
-                out[tile, person, lane] += products[tile * LANES + lane, person]
+            product = gather(products, tile * LANES * columns + person, columns)
+            store(out, (tile * people + person) * LANES, product - offset * at(matrix.sums, person))
+
+
+@inlined
+def _above_commonest(means: np.ndarray, tile: int) -> Vector:
+    """The mean less the commonest genotype, which is the heterozygote past a minor allele frequency of 1/3."""
+    mean = load(means, tile * LANES)
+    return mean - where(mean < 2 / 3, 0, where(mean > 4 / 3, 2, 1))
 
 
 @subroutine
-def _list_entries(values: np.ndarray, rows: int, group: int, tile: int, entries: Entries) -> None:
+def _list_entries(
+    centred: np.ndarray, offset: Vector, precise: bool, group: int, tile: int, scratch: DenseScratch
+) -> None:
+    fractional, fractions, candidates = scratch.fractional, scratch.fractions, scratch.candidates
+    first, largest_whole = tile * LANES, 0.5 if precise else 2.5
+    fractional.counts[group, first : first + LANES] = 0
+    for row in range(len(centred)):
+        weight = load(centred, row * LANES) + offset
+        whole = rounded(weight)
+        whole = where(absolute(whole) < largest_whole, where(absolute(weight - whole) < 1e-5, whole, 0), 0)
+        store(candidates, row * LANES, integers(where(absolute(whole) > 0, whole * 2**16 + row * 6 * LANES, 0)))
+        if anywhere(absolute(weight - whole) > 1e-5):
+            store(fractions, 0, weight - whole)
+            for lane in range(LANES):
+                count = np.uint64(fractional.counts[group, first + lane])
+                fractional.offsets[group, first + lane, count, 0] = row * 3 * LANES
+                fractional.weights[group, first + lane, count] = fractions[lane]
+                fractional.counts[group, first + lane] += abs(fractions[lane]) > 1e-5
+
     for lane in range(LANES):
-        variant = tile * LANES + lane
-        offsets, weights = entries.offsets[group, variant], entries.weights[group, variant]
-        count = np.uint64(0)
-        for row in range(rows):
+        paired, count = scratch.paired[group, first + lane], np.uint64(0)
+        for row in range(len(centred)):
             # Written always and kept only if non-zero: a branch here would be mispredicted half the time.
-            weight = values[row, lane]
-            offsets[count], weights[count] = row, weight
-            count += np.uint64(weight != 0)
-        entries.counts[group, variant] = count
+            candidate = candidates[row, lane]
+            paired[count] = candidate
+            count += np.uint64(candidate != 0)
+        scratch.whole.counts[group, first + lane] = count
 
 
 @subroutine
 def _add_products(matrix: Strips, entries: Entries, variants: int, products: np.ndarray) -> None:
     groups, strips, _, _ = matrix.values.shape
-    third = 64 // matrix.values.itemsize
+    third = length(zeros_for(matrix.values))
     columns, scales = products.shape[1], matrix.scales
     for group in range(groups):
         for strip in range(strips):
@@ -151,7 +174,7 @@ def _add_products(matrix: Strips, entries: Entries, variants: int, products: np.
                 offsets, weights = entries.offsets[group, variant], entries.weights[group, variant]
                 first = second = last = zeros_for(values)
                 for entry in range(count):
-                    start, weight = offsets[entry] * 3 * third, at(weights, entry)
+                    start, weight = offsets[entry, 0], at(weights, (entry + 1) * (third // LANES) - 1)
                     first += load(values, start) * weight
                     second += load(values, start + third) * weight
                     last += load(values, start + 2 * third) * weight

@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
@@ -24,6 +25,14 @@ kernel: Callable[[Any], Any] = njit(cache=True, nogil=True, **_OPTIONS)
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
 subroutine: Callable[[Any], Any] = njit(**_INNER)
 inlined: Callable[[Any], Any] = njit(forceinline=True, **_INNER)
+
+
+def aligned(shape: tuple[int, ...], kind: Any = np.float32) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape)) * np.dtype(kind).itemsize
+    spare = np.zeros(size + 64, np.uint8)
+    start = -spare.ctypes.data % 64
+    return spare[start : start + size].view(kind).reshape(shape)
 
 
 class VectorType(types.Type):
@@ -89,6 +98,34 @@ def at(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def gather(_: Any, array: Any, index: Any, stride: Any) -> Any:
+    """Every `stride`-th element from `index` on."""
+    vector = VectorType(array.dtype)
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        result, place = ir.Constant(context.get_value_type(vector), ir.Undefined), args[1]
+        for lane in range(vector.count):
+            element = builder.load(_pointer(context, builder, array, args[0], place, result.type.element))
+            result, place = builder.insert_element(result, element, ir.IntType(32)(lane)), builder.add(place, args[2])
+        return result
+
+    return vector(array, types.intp, types.intp), generate
+
+
+@intrinsic
+def length(_: Any, value: Any) -> Any:
+    return types.intp(value), lambda context, *_: context.get_constant(types.intp, value.count)
+
+
+@intrinsic
+def anywhere(_: Any, mask: Any) -> Any:
+    bits = ir.IntType(LANES)
+    return types.boolean(mask), lambda _, builder, __, args: builder.icmp_unsigned(
+        "!=", builder.bitcast(args[0], bits), bits(0)
+    )
+
+
+@intrinsic
 def zeros_for(_: Any, array: Any) -> Any:
     vector = VectorType(array.dtype)
     return vector(array), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
@@ -104,6 +141,14 @@ def floats(_: Any, value: Any) -> Any:
         return _broadcast(context, builder, args[0], value, _FLOATS)
 
     return _FLOATS(value), generate
+
+
+@intrinsic
+def integers(_: Any, value: Any) -> Any:
+    """Float lanes cut to whole numbers."""
+    return _INTEGERS(value), lambda context, builder, _, args: builder.fptosi(
+        args[0], context.get_value_type(_INTEGERS)
+    )
 
 
 @intrinsic

@@ -10,11 +10,25 @@ import numpy as np
 
 from kinlocus.kernels import dense_product
 from kinlocus.kernels.dense_product import DenseMatrix, DenseScratch
-from kinlocus.kernels.lanes import LANES, at, floats, inlined, kernel, larger, load, store, subroutine, where
+from kinlocus.kernels.lanes import (
+    LANES,
+    Vector,
+    aligned,
+    at,
+    floats,
+    gather,
+    inlined,
+    kernel,
+    larger,
+    load,
+    store,
+    subroutine,
+    where,
+)
 
 COLUMN_GROUP = 4
-# Sums are flushed after this many people, which keeps float32 accurate in a biobank and the powers in cache.
-_STRETCH = 128
+STRETCH = 128
+"""People are taken about this many at a time, which keeps float32 sums accurate and the work in cache."""
 _DENSE_TILES = 8
 
 
@@ -25,11 +39,13 @@ class Operator(NamedTuple):
     columns: np.ndarray
     """[groups, people, COLUMN_GROUP]: the columns of B, then any others whose product with `g` is wanted."""
     low_rank: np.ndarray
-    """B, each row over P_ii."""
-    row_starts: np.ndarray
-    neighbours: np.ndarray
-    neighbour_weights: np.ndarray
-    """A as sparse rows, each over P_ii. Only its diagonal where `dense` holds the rest."""
+    """In the same form, B with each row over P_ii."""
+    runs: np.ndarray
+    """Runs of equal blocks of A: the first person, the last plus one, the size, and where their weights start."""
+    stretches: np.ndarray
+    """The first run of each stretch of people, and last the number of runs."""
+    block_weights: np.ndarray
+    """The blocks by rows, each row over P_ii. Only A's diagonal where `dense` holds the rest."""
     dense: DenseMatrix
     square_weights: np.ndarray
     """[people, 3]: P_ii, and two weights for sums of squared shifts."""
@@ -48,19 +64,11 @@ class Moments(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    row: np.ndarray
+    rows: np.ndarray
     words: np.ndarray
     centred: np.ndarray
     powers: np.ndarray
     dense: DenseScratch
-
-
-def aligned(shape: tuple[int, ...]) -> np.ndarray:
-    """Float32 zeros that start on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape))
-    spare = np.zeros(size + LANES, np.float32)
-    start = -spare.ctypes.data % 64 // 4
-    return spare[start : start + size].reshape(shape)
 
 
 def measure(
@@ -83,10 +91,10 @@ def measure(
     is_packed = genotypes.dtype == np.uint8
     words = -(-genotypes.shape[1] // 4) if is_packed else 0
     scratch = _Scratch(
-        np.zeros(words, np.int32),
-        np.empty((words, LANES), np.int32),
+        np.zeros((LANES, words), np.int32),
+        aligned((words, LANES), np.int32),
         aligned((batch, people, LANES)),
-        aligned((2, _STRETCH, LANES)),
+        aligned((2, STRETCH + operator.runs[:, 2].max(), LANES)),
         dense_product.dense_scratch(operator.dense, batch * LANES),
     )
     sums = Moments(
@@ -118,41 +126,56 @@ def _measure(
     sums: Moments,
 ) -> None:
     tiles, batch, is_dense = len(rows) // LANES, len(scratch.centred), len(operator.dense.sums) > 0
+    people = len(operator.file_index)
     for first in range(0, tiles, batch):
         centred = scratch.centred[: min(batch, tiles - first)]
         shifts = sums.shifts[first if keep_shifts else 0 :]
         for tile in range(len(centred)):
-            start = (first + tile) * LANES
+            variant = (first + tile) * LANES
             if len(packed):
-                _unpack(packed, rows[start:], means[start:], operator.file_index, scratch, centred[tile])
-            else:
-                _transpose(dosages, rows[start:], means[start:], operator.file_index, centred[tile])
+                _interleave(packed, rows[variant:], scratch)
+            for start in range(0, people, STRETCH):
+                file_index, out = operator.file_index[start : start + STRETCH], centred[tile, start : start + STRETCH]
+                if len(packed):
+                    _unpack(scratch.words, load(means, variant), file_index, out)
+                else:
+                    _transpose(dosages, rows[variant:], load(means, variant), file_index, out)
+                _add_linear(operator.columns, start, out, sums.linear, variant)
         if is_dense:
             dense_product.multiply(operator.dense, centred, means[first * LANES :], keep_shifts, scratch.dense, shifts)
         for tile in range(len(centred)):
             variant = (first + tile) * LANES
-            _add_linear(operator.columns, centred[tile], sums.linear, variant)
-            for start in range(0, centred.shape[1], _STRETCH):
-                stop = min(start + _STRETCH, centred.shape[1])
+            for stretch in range(len(operator.stretches) - 1):
+                runs = operator.runs[operator.stretches[stretch] : operator.stretches[stretch + 1]]
+                start, stop = runs[0, 0], runs[len(runs) - 1, 1]
+                own = shifts[tile, start:stop] if is_dense or keep_shifts else scratch.powers[0, : stop - start]
+                _subtract_low_rank(operator.low_rank, start, sums.linear, variant, is_dense, own)
+                _add_blocks(runs, operator.block_weights, centred[tile], own)
                 _add_squares(
-                    operator, centred[tile], shifts[tile], keep_shifts, start, stop, scratch.powers, sums, variant
+                    operator.square_weights[start:],
+                    centred[tile, start:],
+                    own,
+                    scratch.powers[1],
+                    sums.squares,
+                    variant,
                 )
-                _add_powers(coefficients, start, stop, scratch.powers, sums.powers, variant)
+                _add_powers(coefficients, start, own, scratch.powers[1], sums.powers, variant)
 
 
 @subroutine
-def _unpack(
-    packed: np.ndarray, rows: np.ndarray, means: np.ndarray, file_index: np.ndarray, scratch: _Scratch, out: np.ndarray
-) -> None:
-    row_bytes, words = scratch.row.view(np.uint8), scratch.words
+def _interleave(packed: np.ndarray, rows: np.ndarray, scratch: _Scratch) -> None:
+    """Put the same sixteen people of each variant side by side."""
     for lane in range(LANES):
-        row = packed[rows[lane]]
+        row, copy = packed[rows[lane]], scratch.rows[lane].view(np.uint8)
         for index in range(len(row)):
-            row_bytes[index] = row[index]
-        for word in range(len(words)):
-            words[word, lane] = scratch.row[word]
-    none = 0 - load(means, 0)
-    one, two = none + 1, none + 2
+            copy[index] = row[index]
+    for word in range(len(scratch.words)):
+        store(scratch.words, word * LANES, gather(scratch.rows, word, len(scratch.words)))
+
+
+@subroutine
+def _unpack(words: np.ndarray, mean: Vector, file_index: np.ndarray, out: np.ndarray) -> None:
+    none, one, two = 0 - mean, 1 - mean, 2 - mean
     for person in range(len(file_index)):
         index = np.intp(file_index[person])
         # Each of the call's two bits is moved to the sign.
@@ -162,101 +185,120 @@ def _unpack(
 
 
 @subroutine
-def _transpose(
-    dosages: np.ndarray, rows: np.ndarray, means: np.ndarray, file_index: np.ndarray, out: np.ndarray
-) -> None:
+def _transpose(dosages: np.ndarray, rows: np.ndarray, mean: Vector, file_index: np.ndarray, out: np.ndarray) -> None:
+    for lane in range(LANES):
+        row = dosages[rows[lane]]
+        for person in range(len(file_index)):
+            out[person, lane] = row[np.uint32(file_index[person])]
     for person in range(len(file_index)):
-        for lane in range(LANES):
-            out[person, lane] = dosages[rows[lane], file_index[person]]
         dosage = load(out, person * LANES)
-        store(out, person * LANES, where(dosage > -1, dosage - load(means, 0), 0))
+        store(out, person * LANES, where(dosage > -1, dosage - mean, 0))
 
 
 @inlined
-def _add(sums: np.ndarray, row: int, variant: int, value: np.ndarray) -> None:
+def _add(sums: np.ndarray, row: int, variant: int, value: Vector) -> None:
     index = row * sums.shape[-1] + variant
     store(sums, index, load(sums, index) + value)
 
 
 @subroutine
-def _add_linear(columns: np.ndarray, centred: np.ndarray, sums: np.ndarray, variant: int) -> None:
-    people = len(centred)
-    for start in range(0, people, _STRETCH):
-        for group in range(len(columns)):
-            first = second = third = fourth = floats(0)
-            for person in range(start, min(start + _STRETCH, people)):
-                genotype, index = load(centred, person * LANES), (group * people + person) * COLUMN_GROUP
-                first += genotype * at(columns, index)
-                second += genotype * at(columns, index + 1)
-                third += genotype * at(columns, index + 2)
-                fourth += genotype * at(columns, index + 3)
-            _add(sums, group * COLUMN_GROUP, variant, first)
-            _add(sums, group * COLUMN_GROUP + 1, variant, second)
-            _add(sums, group * COLUMN_GROUP + 2, variant, third)
-            _add(sums, group * COLUMN_GROUP + 3, variant, fourth)
+def _add_linear(columns: np.ndarray, start: int, centred: np.ndarray, sums: np.ndarray, variant: int) -> None:
+    for group in range(len(columns)):
+        weights = columns[group, start:]
+        first = second = third = fourth = floats(0)
+        for person in range(len(centred)):
+            genotype, index = load(centred, person * LANES), person * COLUMN_GROUP
+            first += genotype * at(weights, index)
+            second += genotype * at(weights, index + 1)
+            third += genotype * at(weights, index + 2)
+            fourth += genotype * at(weights, index + 3)
+        _add(sums, group * COLUMN_GROUP, variant, first)
+        _add(sums, group * COLUMN_GROUP + 1, variant, second)
+        _add(sums, group * COLUMN_GROUP + 2, variant, third)
+        _add(sums, group * COLUMN_GROUP + 3, variant, fourth)
+
+
+@subroutine
+def _subtract_low_rank(
+    low_rank: np.ndarray, start: int, sums: np.ndarray, variant: int, begun: bool, shifts: np.ndarray
+) -> None:
+    stride = sums.shape[1]
+    for group in range(len(low_rank)):
+        weights, row = low_rank[group, start:], group * COLUMN_GROUP * stride + variant
+        first, second = load(sums, row), load(sums, row + stride)
+        third, fourth = load(sums, row + 2 * stride), load(sums, row + 3 * stride)
+        for person in range(len(shifts)):
+            shift, index = load(shifts, person * LANES) if begun or group else floats(0), person * COLUMN_GROUP
+            shift = shift - first * at(weights, index) - second * at(weights, index + 1)
+            store(shifts, person * LANES, shift - third * at(weights, index + 2) - fourth * at(weights, index + 3))
+
+
+@subroutine
+def _add_blocks(runs: np.ndarray, weights: np.ndarray, centred: np.ndarray, shifts: np.ndarray) -> None:
+    for run in range(len(runs)):
+        start, stop, size, entry = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3]
+        if size == 1:
+            for person in range(start, stop):
+                _add(
+                    shifts, person - runs[0, 0], 0, load(centred, person * LANES) * at(weights, entry + person - start)
+                )
+            continue
+        for block in range(start, stop, size):
+            # Three rows at once share their loads. Past the block's end its last row is repeated.
+            for row in range(0, size, 3):
+                rows = (row, min(row + 1, size - 1), min(row + 2, size - 1))
+                index = (block - runs[0, 0]) * LANES
+                first, second = load(shifts, index + rows[0] * LANES), load(shifts, index + rows[1] * LANES)
+                third = load(shifts, index + rows[2] * LANES)
+                for column in range(size):
+                    genotype = load(centred, (block + column) * LANES)
+                    first += genotype * at(weights, entry + rows[0] * size + column)
+                    second += genotype * at(weights, entry + rows[1] * size + column)
+                    third += genotype * at(weights, entry + rows[2] * size + column)
+                store(shifts, index + rows[0] * LANES, first)
+                store(shifts, index + rows[1] * LANES, second)
+                store(shifts, index + rows[2] * LANES, third)
+            entry += size * size
 
 
 @subroutine
 def _add_squares(
-    operator: Operator,
-    centred: np.ndarray,
-    shifts: np.ndarray,
-    keep_shifts: bool,
-    start: int,
-    stop: int,
-    powers: np.ndarray,
-    sums: Moments,
-    variant: int,
+    weights: np.ndarray, centred: np.ndarray, shifts: np.ndarray, squares: np.ndarray, sums: np.ndarray, variant: int
 ) -> None:
-    """Complete the shifts of a stretch of people, and leave them and their squares in `powers`."""
-    is_dense, rank, stride = len(operator.dense.sums) > 0, operator.low_rank.shape[1], sums.linear.shape[1]
-    weights = operator.square_weights
     information = first = second = peak = floats(0)
-    for person in range(start, stop):
-        shift = load(shifts, person * LANES) if is_dense else floats(0)
-        for entry in range(operator.row_starts[np.uint64(person)], operator.row_starts[np.uint64(person + 1)]):
-            shift += load(centred, operator.neighbours[np.uint64(entry)] * LANES) * at(
-                operator.neighbour_weights, entry
-            )
-        explained = floats(0)
-        for column in range(rank):
-            explained += load(sums.linear, column * stride + variant) * at(operator.low_rank, person * rank + column)
-        shift -= explained
-        if keep_shifts:
-            store(shifts, person * LANES, shift)
+    for person in range(len(shifts)):
+        shift = load(shifts, person * LANES)
         square = shift * shift
         information += load(centred, person * LANES) * at(weights, 3 * person) * shift
         first += square * at(weights, 3 * person + 1)
         second += square * at(weights, 3 * person + 2)
         peak = larger(peak, square)
         # High powers of tiny shifts add nothing, and would be slow denormal numbers.
-        store(powers, (person - start) * LANES, shift)
-        store(powers, (_STRETCH + person - start) * LANES, where(square < 1e-4, 0, square))
-    _add(sums.squares, 0, variant, information)
-    _add(sums.squares, 1, variant, first)
-    _add(sums.squares, 2, variant, second)
-    store(sums.squares, 3 * stride + variant, larger(peak, load(sums.squares, 3 * stride + variant)))
+        store(squares, person * LANES, where(square > 1e-4, square, 0))
+    _add(sums, 0, variant, information)
+    _add(sums, 1, variant, first)
+    _add(sums, 2, variant, second)
+    index = 3 * sums.shape[1] + variant
+    store(sums, index, larger(peak, load(sums, index)))
 
 
 @subroutine
 def _add_powers(
-    coefficients: np.ndarray, start: int, stop: int, powers: np.ndarray, sums: np.ndarray, variant: int
+    coefficients: np.ndarray, start: int, shifts: np.ndarray, powers: np.ndarray, sums: np.ndarray, variant: int
 ) -> None:
-    people = coefficients.shape[1]
+    """`powers` comes in as the squares of the shifts."""
     for term in range(0, len(coefficients), 2):
+        of_odd, of_even = coefficients[term, start:], coefficients[term + 1, start:]
         odd = odd_below = even = even_below = floats(0)
-        for person in range(start, stop):
-            index = (person - start) * LANES
-            shift, power = load(powers, index), load(powers, _STRETCH * LANES + index)
-            coefficient = at(coefficients, term * people + person)
-            odd_below += coefficient * power
+        for person in range(len(shifts)):
+            shift, power = load(shifts, person * LANES), load(powers, person * LANES)
+            odd_below += at(of_odd, person) * power
             power *= shift
-            odd += coefficient * power
-            coefficient = at(coefficients, (term + 1) * people + person)
-            even_below += coefficient * power
+            odd += at(of_odd, person) * power
+            even_below += at(of_even, person) * power
             power *= shift
-            even += coefficient * power
-            store(powers, _STRETCH * LANES + index, power)
+            even += at(of_even, person) * power
+            store(powers, person * LANES, power)
         _add(sums, 2 * term, variant, odd)
         _add(sums, 2 * term + 1, variant, odd_below)
         _add(sums, 2 * term + 2, variant, even)

@@ -32,6 +32,7 @@ from kinlocus.kernels.lanes import (
 
 GRID = 2 * LANES
 INTERVAL_MASS = 0.95
+SEPARATED_INFORMATION = 0.25
 TABLE_KNOTS = 3 * LANES
 TABLE_STEP = 0.18
 KNOTS = np.sinh(TABLE_STEP * (np.arange(TABLE_KNOTS) - (TABLE_KNOTS - 1) / 2))
@@ -72,7 +73,6 @@ class Summary(NamedTuple):
     """One array per field. The masses are logs of the likelihood ratio integrated over exp(-precision b^2 / 2)."""
 
     mode: np.ndarray
-    separated: np.ndarray
     mean: np.ndarray
     sd: np.ndarray
     lower: np.ndarray
@@ -127,7 +127,7 @@ def _mode(curves: Curves, setting: Setting, variant: int, scratch: np.ndarray) -
     score, information = curves.score[variant, setting.centre], curves.information[variant, setting.centre]
     if setting.freedom or score == 0:
         return score / information, False
-    floor = min(0.25 / setting.stretch**2, information / 2)
+    floor = min(SEPARATED_INFORMATION / setting.stretch**2, information / 2)
     direction, reach, values = math.copysign(1, score), curves.reach[variant], scratch[1]
     length = 1.6 * abs(score) / information
     while True:
@@ -190,7 +190,7 @@ def _summarise(curves: Curves, setting: Setting, scratch: np.ndarray, out: np.nd
     density = scratch[1]
     for variant in range(len(curves.score)):
         mode, separated = _mode(curves, setting, variant, scratch)
-        out[0, variant], out[1, variant] = mode, separated
+        out[0, variant] = mode
         if math.isnan(mode) or (separated and setting.prior_precision == 0):
             continue
         information, reach = curves.information[variant, setting.centre], curves.reach[variant]
@@ -222,16 +222,20 @@ def _summarise(curves: Curves, setting: Setting, scratch: np.ndarray, out: np.nd
             continue
         mean, sd, lower, upper = describe(density, scratch[2], scratch[3])
         mean, sd = low + mean * step, sd * step
-        out[2, variant], out[3, variant] = mean, sd
-        out[4, variant], out[5, variant] = low + lower * step, low + upper * step
-        out[6, variant] = peak + math.log(mass * step)
+        out[1, variant], out[2, variant] = mean, sd
+        out[3, variant], out[4, variant] = low + lower * step, low + upper * step
+        out[5, variant] = peak + math.log(mass * step)
 
-        # The far side of zero gets nodes of its own, so that a tail of 1e-300 is as accurate as one of 0.1.
+        if abs(mean) < 1.5 * sd:
+            below_zero = _near(density, scratch[2], scratch[3], -low / step)[0]
+            out[6, variant] = peak + math.log((below_zero if mean > 0 else mass - below_zero) * step)
+            continue
+        # Further out, the far side of zero gets nodes of its own, so that a tail of 1e-300 is as good as one of 0.1.
         unit = 0.35 * sd * sd / (sd + abs(mean))
         effects = load(_TAIL, 0) * -math.copysign(unit, mean)
         peak = largest(_log_densities(curves, setting, variant, effects, scratch, 0))
         tail = total(where(absolute(effects) > reach, 0, _mixture(scratch, 0, peak) * load(_TAIL, LANES)))
-        out[7, variant] = peak + math.log(tail * unit)
+        out[6, variant] = peak + math.log(tail * unit)
 
 
 @kernel

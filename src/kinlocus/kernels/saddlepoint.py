@@ -8,13 +8,13 @@ from kinlocus.kernels.lanes import (
     LANES,
     Vector,
     absolute,
+    anywhere,
     at,
     exp,
     floats,
     inlined,
     kernel,
     larger,
-    largest,
     load,
     log,
     smaller,
@@ -59,15 +59,14 @@ def _tail_deviates(
         for person in range(len(tile_weights)):
             weight = load(tile_weights, person * LANES)
             variance += weight * weight * at(law.cumulants, 3 * person)
-            tilt = absolute(weight) * cap
-            small = where(tilt < _SMALL_TILT, weight, 0)
+            small = where(absolute(weight) * cap < _SMALL_TILT, weight, 0)
             square = small * small
             second += square * at(law.cumulants, 3 * person)
             third += square * small * at(law.cumulants, 3 * person + 1)
             fourth += square * square * at(law.cumulants, 3 * person + 2)
             store(tile_weights, count * LANES, weight - small)
             exact[count] = person
-            count += largest(tilt) >= _SMALL_TILT
+            count += anywhere(absolute(weight - small) > 0)
 
         target = load(z, tile * LANES) * square_root(variance)
         for side in range(2):
@@ -99,7 +98,7 @@ def _deviate(
         unsettled = absolute(proposal - tilt) * square_root(bend) > 0.004 + 1e-5 * target / square_root(bend + target)
         middle = (low + smaller(high, cap)) / 2
         following = where(unsettled, where(proposal > low, where(proposal < high, proposal, middle), middle), tilt)
-        if largest(where(unsettled, 1, 0)) == 0:
+        if not anywhere(unsettled):
             break
     root = square_root(larger(2 * (tilt * target - value), floats(0.25)))
     # At the edge of the sum's range the curvature vanishes, and with it the formula's meaning.

@@ -4,7 +4,6 @@ With `h(x)` the log of a person's likelihood averaged over their cavity moved by
 `h(x) - h(0) - h'(0) x - h''(0) x^2 / 2`. A variant with effect b moves them by b times their shift.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +30,8 @@ class Departures:
         self._at_rest = likelihood.log_likelihood(self._lower, self._upper, self._variance)
         self._information = fit.precision.diagonal
         self.stretch = likelihood.stretch(float(np.median(self._variance)))
+        self.knots = posterior.KNOTS * self.stretch
+        self._gaps = self._gap_response(data, fit)
         self.ladder = [self._expand(degree, reach * self.stretch) for degree, reach in _LADDER]
 
     def _expand(self, degree: int, reach: float) -> Expansion:
@@ -44,9 +45,25 @@ class Departures:
         fitted = np.linalg.pinv(weights * basis) @ (weights * (self._at_rest.information - moved.information))
         return Expansion((fitted / reach ** (powers[:, None] - 2)).astype(np.float32), reach)
 
-    @cached_property
-    def knots(self) -> np.ndarray:
-        return posterior.KNOTS * self.stretch
+    def _gap_response(self, data: Data, fit: Fit) -> np.ndarray:
+        """The relative slopes of a variant's score and information in the gaps, per SD of the gaps: [2, gaps]."""
+        weighted_shift = fit.precision @ fit.gap_shift
+        cavity_moves = fit.gap_shift - weighted_shift / self._information[:, None]
+        d_lower, d_upper = (
+            1e-4 * (slopes - cavity_moves).T for slopes in likelihood.edge_slopes(data.response, data.level_count)
+        )
+        moved = likelihood.log_likelihood(self._lower + d_lower, self._upper + d_upper, self._variance)
+        of_information = (moved.information.sum(axis=1) / self._at_rest.information.sum() - 1) / 1e-4
+        of_score = fit.residual @ weighted_shift / (fit.residual @ fit.residual)
+        return np.linalg.solve(np.linalg.cholesky(fit.gap_information), np.c_[of_score, of_information]).T
+
+    def refit_gaps(self, curves: posterior.Curves, centre: int) -> None:
+        """Add what one Newton step in the gaps regains: half the square of the slope of `U b - V b^2 / 2` in them."""
+        (on_score, on_both), (_, on_information) = (self._gaps @ self._gaps.T).astype(np.float32)
+        score, information = curves.score[:, centre], curves.information[:, centre]
+        curves.series[:, 0, 0] -= on_both * score * information / 2
+        curves.series[:, 1, 0] += on_information * information**2 / 8
+        curves.information[:] *= np.maximum(1 - on_score * score**2 / information, np.float32(0.5))[:, None]
 
     def tabulate(self, shifts: np.ndarray) -> np.ndarray:
         """`Curves.table` for [variants, people] shifts."""

@@ -6,7 +6,7 @@ kinship this is the exact profile likelihood.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -14,7 +14,7 @@ from numpy.polynomial import chebyshev
 from kinlocus.kernels import posterior
 from kinlocus.mixed import likelihood
 from kinlocus.mixed.conditional import Data, Fit, cavity, fit_at, scale_freedom, sd_prior
-from kinlocus.mixed.null import NullModel, heritability
+from kinlocus.mixed.null import Node, NullModel, residual_variance
 
 _NODES = 6
 _FINE_NODES = 240
@@ -123,30 +123,30 @@ class LargeEffects:
         if not null.has_random_effect:
             return
 
-        # The likelihood is smooth in -log(1 - heritability), all the way to zero. The prior is not, so it is set aside.
+        # The likelihood is smooth in the log total variance, down to a sigma of zero. The prior is not, so it is set aside.
         top = max(null.grid[-1].state.log_ratio + 0.2, null.fit.state.log_ratio + 0.4)
-        log_odds_at_one = -np.log(1 / heritability(np.zeros(1), null.data) - 1)
-        span = np.logaddexp(0, 2 * top + log_odds_at_one)
+        span = _log_total_variance(top, null.data)
         nodes = chebyshev.chebpts1(_NODES)
         fits = []
-        for log_ratio in (np.log(np.expm1((nodes + 1) * span / 2)) - log_odds_at_one) / 2:
+        for log_ratio in np.log(np.expm1((nodes + 1) * span / 2) * residual_variance(null.data)) / 2:
             nearest = min(null.grid, key=lambda node: abs(node.state.log_ratio - log_ratio))
             fits.append(fit_at(null.data, log_ratio, nearest.state))
         self._profiles = [profile(null.data, fit) for fit in fits]
 
         fine = np.linspace(min(null.grid[0].state.log_ratio, -2.5), top, _FINE_NODES)
-        places = 2 * np.logaddexp(0, 2 * fine + log_odds_at_one) / span - 1
+        places = 2 * _log_total_variance(fine, null.data) / span - 1
         self._to_fine = chebyshev.chebvander(places, _NODES - 1) @ np.linalg.inv(
             chebyshev.chebvander(nodes, _NODES - 1)
         )
         sigmas = np.exp(fine + self._to_fine @ [np.log(fit.state.sigma) - fit.state.log_ratio for fit in fits])
-        evidence = self._to_fine @ [fit.log_posterior - sd_prior(fit.state.sigma)[0] for fit in fits]
+        evidence = _evidence_curve(null, fits)(_log_total_variance(fine, null.data))
         self._log_weights = evidence + [sd_prior(sigma)[0] for sigma in sigmas]
         self._log_weights -= np.logaddexp.reduce(self._log_weights)
 
-    def modes(self, genotypes: np.ndarray) -> np.ndarray:
+    def modes(self, genotypes: np.ndarray, least_information: float) -> np.ndarray:
         """The likelihood's modes at the null's variance, for centred [variants, people] genotypes; NaN without one."""
-        return np.array([peak.mode if peak else np.nan for peak in _peaks(self._central, genotypes, 0.0)])
+        peaks = _peaks(self._central, genotypes, 0.0)
+        return np.array([peak.mode if peak and peak.sd**-2 > least_information else np.nan for peak in peaks])
 
     def posteriors(self, genotypes: np.ndarray) -> np.ndarray:
         """The rows of a `Posterior`; NaN where it has no clear peak."""
@@ -191,3 +191,19 @@ class LargeEffects:
 def _peaks(profile: _LevelProfile | _ScaleProfile, genotypes: np.ndarray, prior_precision: float) -> list[Peak | None]:
     weighted = (profile.fit.precision.blocks @ genotypes.T).T
     return [profile.peak(*pair, prior_precision) for pair in zip(genotypes, weighted, strict=True)]
+
+
+def _log_total_variance(log_ratio: Any, data: Data) -> np.ndarray:
+    """In units of the residual variance."""
+    return np.log1p(np.exp(2 * log_ratio) / residual_variance(data))
+
+
+def _evidence_curve(null: NullModel, fits: list[Fit]) -> Callable[[np.ndarray], np.ndarray]:
+    """The null's evidence by log total variance: from its own grid as far as that goes, and from `fits` beyond."""
+    from scipy.interpolate import CubicSpline
+
+    low, high = null.grid[0].state.log_ratio - 0.02, null.grid[-1].state.log_ratio + 0.02
+    points: list[Fit | Node] = [*null.grid, *(fit for fit in fits if not low < fit.state.log_ratio < high)]
+    points.sort(key=lambda point: point.state.log_ratio)
+    places = [_log_total_variance(point.state.log_ratio, null.data) for point in points]
+    return CubicSpline(places, [point.log_posterior - sd_prior(point.state.sigma)[0] for point in points])

@@ -14,7 +14,8 @@ LOG_RATIO_RANGE = (-5.0, 3.5)
 _LEAST_RELATEDNESS = 0.01
 _GRID_STEP_IN_SDS = 1.4
 _LONGEST_GRID_STEP = 0.55
-_GRID_DEPTH = 3.7
+# How far the log posterior falls within the grid. Toward large variances it falls slowly while effects keep growing.
+_DEPTH_BELOW, _DEPTH_ABOVE = 3.7, 6.0
 
 
 @dataclass(frozen=True)
@@ -94,11 +95,12 @@ def fit_null(response: np.ndarray, covariates: np.ndarray, kinship: Any = None, 
 def heritability(log_ratio: np.ndarray, data: Data) -> np.ndarray:
     """The genetic share of the variance left by the covariates; on the latent scale for a trait with levels."""
     genetic = np.exp(2 * log_ratio)
-    return genetic / (genetic + (np.pi**2 / 3 if data.level_count else 1))
+    return genetic / (genetic + residual_variance(data))
 
 
-def latent_stretch(state: State, data: Data) -> float:
-    return likelihood.stretch(state.sigma**2) if data.level_count else 1.0
+def residual_variance(data: Data) -> float:
+    """In the units in which the log ratio measures sigma."""
+    return np.pi**2 / 3 if data.level_count else 1.0
 
 
 def _find_mode(data: Data) -> tuple[Fit, float]:
@@ -121,8 +123,9 @@ def _find_mode(data: Data) -> tuple[Fit, float]:
 
 def _walk(data: Data, mode: Fit, step: float) -> list[Node]:
     """Nodes outward from the mode until the posterior has fallen away."""
+    depth = _DEPTH_ABOVE if step > 0 else _DEPTH_BELOW
     nodes = [_node(fit_at(data, mode.state.log_ratio + step, mode.state))]
-    while len(nodes) < 12 and mode.log_posterior - nodes[-1].log_posterior < _GRID_DEPTH:
+    while len(nodes) < 12 and mode.log_posterior - nodes[-1].log_posterior < depth:
         log_ratio = nodes[-1].state.log_ratio + step
         if not LOG_RATIO_RANGE[0] <= log_ratio <= LOG_RATIO_RANGE[1]:
             break

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kinlocus.kernels.dense_product import dense_matrix
-from kinlocus.kernels.moments import COLUMN_GROUP, Operator
+from kinlocus.kernels.moments import COLUMN_GROUP, STRETCH, Operator
 from kinlocus.mixed.blocks import BlockDiagonal
 from kinlocus.mixed.precision import Precision
 
@@ -26,24 +26,31 @@ def scan_operator(
         np.fill_diagonal(dense, 0)
         blocks = BlockDiagonal((blocks.diagonal().reshape(-1, 1, 1),))
 
-    lengths = np.concatenate([np.full(span.stop - span.start, batch.shape[1]) for span, batch in blocks.spans()])
-    neighbours = [
-        np.broadcast_to(np.r_[span].reshape(len(batch), 1, -1), batch.shape) for span, batch in blocks.spans()
-    ]
-    weights = np.concatenate([batch.ravel() for batch in blocks.batches]) / np.repeat(diagonal, lengths)
-
-    columns = np.c_[precision.low_rank, columns]
-    columns = np.pad(columns, ((0, 0), (0, -columns.shape[1] % COLUMN_GROUP)))
+    weights = [batch / diagonal[span].reshape(len(batch), -1, 1) for span, batch in blocks.spans()]
     return Operator(
         file_index.astype(np.int32),
-        _single(columns.reshape(people, -1, COLUMN_GROUP).swapaxes(0, 1)),
-        _single(precision.low_rank / diagonal[:, None]),
-        np.r_[0, np.cumsum(lengths)],
-        np.concatenate([batch.ravel() for batch in neighbours]).astype(np.int32),
-        _single(weights),
+        _grouped(np.c_[precision.low_rank, columns]),
+        _grouped(precision.low_rank / diagonal[:, None]),
+        *_runs(blocks),
+        _single(np.concatenate([batch.ravel() for batch in weights])),
         dense_matrix(dense),
         _single(np.c_[diagonal, square_weights]),
     )
+
+
+def _runs(blocks: BlockDiagonal) -> tuple[np.ndarray, np.ndarray]:
+    """A stretch takes the blocks that start within it, and a run those of them that have one size."""
+    sizes = np.concatenate([np.full(len(batch), batch.shape[1]) for batch in blocks.batches])
+    starts, entries = np.cumsum(sizes) - sizes, np.cumsum(sizes**2) - sizes**2
+    opens_stretch = np.diff(starts // STRETCH, prepend=-1) > 0
+    firsts = np.flatnonzero(opens_stretch | (np.diff(sizes, prepend=0) != 0))
+    runs = np.c_[starts[firsts], np.r_[starts[firsts[1:]], sizes.sum()], sizes[firsts], entries[firsts]]
+    return np.ascontiguousarray(runs), np.r_[np.flatnonzero(opens_stretch[firsts]), len(runs)]
+
+
+def _grouped(columns: np.ndarray) -> np.ndarray:
+    padded = np.pad(columns, ((0, 0), (0, -columns.shape[1] % COLUMN_GROUP)))
+    return _single(padded.reshape(len(columns), -1, COLUMN_GROUP).swapaxes(0, 1))
 
 
 def _single(values: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import threading
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from kinlocus.kernels import moments, packed, posterior
 from kinlocus.kernels.lanes import LANES
@@ -88,7 +89,10 @@ class Scanner:
                 sums = self._measure(variants.take(chosen), expansion)
                 testable = self._is_testable(sums)
                 sums.squares[0, ~testable] = 1
-                table[:, chosen] = posterior.summarise(self._curves(sums, expansion), self._setting)
+                curves = self._curves(sums, expansion)
+                if self._departures:
+                    self._departures.refit_gaps(curves, self._null.centre)
+                table[:, chosen] = posterior.summarise(curves, self._setting)
                 score[chosen], variance[chosen] = np.where(testable, self._score_and_variance(sums), np.nan)
                 rung[chosen[testable & np.isnan(posterior.Summary(*table).mean[chosen])]] += 1
 
@@ -104,7 +108,8 @@ class Scanner:
                 summary.mode[chosen] = np.divide(*self._score_and_variance(sums))
 
         for chosen in self._batches(self._is_large(z)):
-            table[:, chosen] = self._refit(variants.take(chosen), posterior.Summary(*table[:, chosen]))
+            refitted = self._refit(variants.take(chosen), score[chosen], variance[chosen])
+            table[:, chosen] = np.where(np.isnan(refitted), table[:, chosen], refitted)
         table[:, np.isnan(z)] = np.nan
         return self._estimates(summary, z, variance, means)
 
@@ -170,18 +175,22 @@ class Scanner:
         information = (
             self._setting.total_information * self._setting.stretch**2 if self._departures else len(self._people) / 2
         )
-        return np.abs(z) > max(_LARGE_Z, (information / 2) ** (1 / 3))
+        return np.abs(z) > max(_LARGE_Z, (information / 3) ** (1 / 3))
 
-    def _refit(self, variants: _Variants, summary: posterior.Summary) -> np.ndarray:
+    def _refit(self, variants: _Variants, score: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """The rows of a summary, with NaN for what separation leaves undefined."""
+        prior_precision = self._setting.prior_precision
         with self._lock:
-            self._large_effects = self._large_effects or LargeEffects(self._null, self._setting.prior_precision)
-        centred = np.nan_to_num(
-            packed.decode(variants.genotypes[variants.rows], self._people) - variants.means[:, None]
-        )
-        modes = np.where(summary.separated == 1, np.nan, self._large_effects.modes(centred))
-        # The tail's mass lies next to zero, where the null fit describes it best.
-        refitted = np.array([modes, summary.separated, *self._large_effects.posteriors(centred), summary.log_tail_mass])
-        return np.where(np.isnan(refitted) | np.isnan(summary.mean), summary, refitted)
+            self._large_effects = self._large_effects or LargeEffects(self._null, prior_precision)
+        dosages = packed.decode(variants.genotypes[variants.rows], self._people)
+        centred = np.nan_to_num(dosages - variants.means[:, None])
+        modes = self._large_effects.modes(centred, posterior.SEPARATED_INFORMATION / self._setting.stretch**2)
+        # The tail's mass lies right next to zero, where the null fit's quadratic holds.
+        width = np.sqrt(2 * (variance + prior_precision))
+        log_tail_mass = np.log(special.erfcx(np.abs(score) / width) * np.sqrt(np.pi) / width)
+        refitted = np.array([modes, *self._large_effects.posteriors(centred), log_tail_mass])
+        refitted[:, np.isnan(modes) & (prior_precision == 0)] = np.nan
+        return refitted
 
     def _estimates(
         self, summary: posterior.Summary, z: np.ndarray, variance: np.ndarray, means: np.ndarray

@@ -6,8 +6,8 @@ import numpy as np
 
 from kinlocus.mixed.null import NullModel, heritability
 
-# The error allowed in a node's z, averaged over the posterior of the variance.
-_SCORE_TOLERANCE = 0.002
+# The error allowed in a node's z, times the span of three nodes: on a narrow grid the errors of its sides cancel.
+_SCORE_TOLERANCE = 0.0025
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,16 @@ class VarianceGrid:
         if len(grid) == 1:
             return cls(log_weights, fit.residual[:, None], np.ones((1, 1)), 0 * fit.residual, np.zeros(1), np.zeros(1))
 
+        below, above = grid[null.centre - 1], grid[null.centre + 1]
+        span = above.state.log_ratio - below.state.log_ratio
+
         # Taking differences from the grid's own centre lets a fit without one chromosome reuse the grid.
         residuals = np.array([node.residual for node in grid]).T
         along = centre.residual @ residuals / (centre.residual @ centre.residual)
         rest = residuals - np.outer(centre.residual, along)
         basis, sizes, _ = np.linalg.svd(rest * np.exp(log_weights / 2), full_matrices=False)
-        basis = basis[:, sizes > _SCORE_TOLERANCE * np.linalg.norm(centre.residual)]
+        basis = basis[:, sizes * span > _SCORE_TOLERANCE * np.linalg.norm(centre.residual)]
 
-        below, above = grid[null.centre - 1], grid[null.centre + 1]
-        span = above.state.log_ratio - below.state.log_ratio
         sigma_slope = np.log(above.state.sigma / below.state.sigma) / span
         noise_slope = np.log(above.state.noise / below.state.noise) / span
         slope_weights = fit.precision.diagonal**2 * fit.state.noise * (2 * sigma_slope - noise_slope)
