@@ -7,6 +7,7 @@ type and values for all people. A type byte holds the kind of value in its low f
 import numpy as np
 
 from kinlocus.kernels.byte_loops import parser, parser_step
+from kinlocus.kernels.packed import load_word
 
 _INT8, _INT16, _INT32, _FLOAT, _CHARACTER = 1, 2, 3, 5, 7
 _SIZES = np.array([0, 1, 2, 4, 0, 4, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0])
@@ -33,14 +34,22 @@ def whole_records(data: np.ndarray, most: int) -> tuple[int, int]:
 
 @parser
 def write_text(
-    data: np.ndarray, people: int, keys: tuple[int, int, int], contigs: np.ndarray, fields: np.ndarray, text: np.ndarray
+    data: np.ndarray,
+    keys: tuple[int, int, int],
+    contigs: np.ndarray,
+    fields: np.ndarray,
+    text: np.ndarray,
+    dosages: np.ndarray,
+    copied: np.ndarray,
 ) -> tuple[int, int]:
     """Returns the length of the text and -1, or 0 and the index of a damaged record.
 
     `keys` are the header's numbers for GT, DS and GP, `contigs` has a zero-padded name a row, and `fields` is a 3 by 4
-    scratch array.
+    scratch array. A record whose DS needs no interpreting goes straight to its row of `dosages`, and is flagged in
+    `copied`.
     """
     at = out = record = 0
+    people = dosages.shape[1]
     while at < len(data):
         middle = at + 8 + _unsigned(data, at, 4)
         end = middle + _unsigned(data, at + 4, 4)
@@ -50,6 +59,9 @@ def write_text(
         found = _find_fields(data, middle, end, data[at + 31], people, keys, fields)
         if out < 0 or found < 0:
             return 0, record
+        is_biallelic = _unsigned(data, at + 26, 2) == 2
+        copied[record] = is_biallelic and _copy_dosages(data, fields[:found], dosages[record])
+        found = 0 if copied[record] else found
         for index in range(found):
             text[out], text[out + 1] = _COLON if index else _TAB, _NAMES[2 * fields[index, 0]]
             text[out + 2] = _NAMES[2 * fields[index, 0] + 1]
@@ -136,6 +148,25 @@ def _read_type(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
         return -1, 0, 0
     size = _SIZES[data[at + 1] & 15]
     return at + 2 + size, kind, _unsigned(data, at + 2, size)  # type: ignore[return-value]
+
+
+@parser_step
+def _copy_dosages(data: np.ndarray, fields: np.ndarray, dosages: np.ndarray) -> bool:
+    """Whether everybody had a diploid GT and one DS from 0 to 2."""
+    calls = values = -1
+    for index in range(len(fields)):
+        calls = (
+            fields[index, 1] if fields[index, 0] == 0 and fields[index, 2] == _INT8 and fields[index, 3] == 2 else calls
+        )
+        values = fields[index, 1] if fields[index, 0] == 1 and fields[index, 3] == 1 else values
+    if calls < 0 or values < 0:
+        return False
+    plain, pairs, floats = True, data[calls:], data[values:]
+    for person in range(len(dosages)):
+        dosage = np.uint32(load_word(floats, 4 * person - 4) >> np.uint64(32)).view(np.float32)  # stays within the data
+        plain &= (pairs[2 * person + 1] < 128) & (dosage >= 0) & (dosage <= 2)
+        dosages[person] = dosage
+    return plain
 
 
 @parser_step

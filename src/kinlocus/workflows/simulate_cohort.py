@@ -17,6 +17,7 @@ from kinlocus.io.kinship.writer import write_gcta
 from kinlocus.io.run_folder import RunFolder, open_run
 from kinlocus.kernels.packed import PeopleSubset, decode
 from kinlocus.options.common import as_names
+from kinlocus.options.limits import check_limits
 from kinlocus.options.simulate_cohort import SimulateCohortOptions
 from kinlocus.parallel import thread_count
 from kinlocus.progress import track
@@ -25,9 +26,9 @@ from kinlocus.report.page import Facts, Section, Table, write_page
 from kinlocus.simulation import cohort
 from kinlocus.simulation.cohort.traits import LOGISTIC_SD, sigma_of_heritability
 from kinlocus.workflows.command import command
+from kinlocus.workflows.simulated_variants import variant_table
 
 _GENOTYPES, _KINSHIP = "cohort", "pedigree"
-_ALLELES = pl.DataFrame({"effect_allele": list("AGCTACGT"), "other_allele": list("GATCCATG")})  # no A/T or C/G
 _MOST_CALLS_IN_MEMORY = 500_000_000
 _LIMITS = {
     "people": (2, 5_000_000),
@@ -137,12 +138,7 @@ class _PlantedEffects:
         planted = 0
         with track("Simulating variants", self._options.variants) as advance:
             for chunk in chunks:
-                variants = _ALLELES[chunk.positions % _ALLELES.height].select(
-                    pl.lit(chunk.chromosome).alias("chromosome"),
-                    pl.Series("position", chunk.positions),
-                    pl.format("v{}", pl.int_range(pl.len()) + chunk.first + 1).alias("id"),
-                    pl.all(),
-                )
+                variants = variant_table(chunk)
                 if chunk.causal.size or not self.tables:
                     effects = self._options.effect * (-1.0) ** (planted + np.arange(chunk.causal.size))
                     dosages, planted = chunk.causal_dosages, planted + chunk.causal.size
@@ -197,10 +193,7 @@ def _write_tables(run: RunFolder, result: SimulatedCohort) -> None:
 
 
 def _check(options: SimulateCohortOptions) -> None:
-    for name, (lowest, highest) in _LIMITS.items():
-        value = getattr(options, name)
-        if value is not None and not lowest <= value <= highest:
-            raise InputError(f"--{name.replace('_', '-')} is {value}. Give a number from {lowest:,} to {highest:,}.")
+    check_limits(options, _LIMITS)
     needs_populations = options.populations == 1 and bool(options.admixed or options.ancestry_effect)
     too_large = options.out is None and options.people * options.variants > _MOST_CALLS_IN_MEMORY
     for is_wrong, message in (

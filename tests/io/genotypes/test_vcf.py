@@ -40,6 +40,15 @@ def test_calls_and_dosages(write, case):
     np.testing.assert_allclose(load(vcf=write(record)).dosages, expected, atol=1e-6)
 
 
+def test_records_of_every_kind_in_one_block(write):
+    plain = "1 1 a A G GT:DS 0/1:0.9 1/1:1.75"
+    path = write(plain, "1 2 b A G,T GT 0/1 2/2", plain, "X 3 c A G GT:DS 1:0.9 0/1:1", "1 4 d A G GT:DS 1/1:. 0/0:0.1")
+    expected = np.array([[0.9, 1.75], [1, 0], [0, 2], [0.9, 1.75], [1.8, 1], [2, 0.1]])
+    np.testing.assert_allclose(load(vcf=path).dosages, expected, atol=1e-6)
+    odd = load(vcf=path, wanted=lambda variants: np.arange(variants.height) % 2 == 1)
+    np.testing.assert_allclose(odd.dosages, expected[1::2], atol=1e-6)
+
+
 def test_a_field_can_be_chosen(write):
     path = write("1 1 a A G GT:DS:GP 0/1:0.9:0,0.8,0.2")
     assert [load(vcf=path, vcf_field=field).dosages[0, 0] for field in ("GT", "DS", "GP")] == pytest.approx(

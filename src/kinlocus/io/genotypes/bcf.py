@@ -26,10 +26,18 @@ class Records:
     count: int
 
 
+@dataclass(frozen=True, kw_only=True)
+class ConvertedRecords(Lines):
+    """Records as VCF text. The `copied` ones have no calls there, but a row of `dosages`."""
+
+    dosages: np.ndarray
+    copied: np.ndarray
+
+
 class BcfHeader:
     """Records name contigs and fields by number: their IDX, or else their order in the header."""
 
-    def __init__(self, stream: IO[bytes], path: Path) -> None:
+    def __init__(self, stream: IO[bytes], path: Path, only_field: str | None = None) -> None:
         self._path = path
         if stream.read(5) != MAGIC + b"\x02\x02":
             raise InputError(f"{path} is not in version 2.2 of BCF. Rewrite it with bcftools view.")
@@ -41,6 +49,8 @@ class BcfHeader:
             attributes, numbers = dict(_ATTRIBUTE.findall(body)), contigs if kind == "contig" else fields
             stated = attributes.get("IDX", "")
             numbers.setdefault(attributes.get("ID", ""), int(stated) if stated.isdecimal() else len(numbers))
+        if only_field in ("GT", "GP"):
+            fields.pop("DS", None)
         self._keys = (fields.get("GT", -1), fields.get("DS", -1), fields.get("GP", -1))
         names = {number: name.encode() for name, number in contigs.items()}
         if max(names, default=0) > max(len(text), 1 << 20):
@@ -59,14 +69,15 @@ class BcfHeader:
             elif not more:
                 raise InputError(f"{self._path} is truncated in record {first:,}. Copy or download it again.")
 
-    def as_lines(self, records: Records, people: int) -> Lines:
+    def as_lines(self, records: Records, people: int) -> ConvertedRecords:
         room = bcf_text.TEXT_PER_BYTE * len(records.data) + records.count * self._contigs.shape[1]
         text, scratch = np.empty(room, dtype=np.uint8), np.empty((3, 4), dtype=np.int64)
         data = np.frombuffer(records.data, dtype=np.uint8)
-        length, damaged = bcf_text.write_text(data, people, self._keys, self._contigs, scratch, text)
+        dosages, copied = np.empty((records.count, people), dtype=np.float32), np.empty(records.count, dtype=np.bool_)
+        length, damaged = bcf_text.write_text(data, self._keys, self._contigs, scratch, text, dosages, copied)
         if damaged >= 0:
             raise InputError(
                 f"{self._path}, record {records.first + damaged}: it is damaged, or its DS or GP is not a Float. "
                 "Check the file with bcftools view."
             )
-        return Lines(text[:length].tobytes(), records.first, records.count)
+        return ConvertedRecords(text[:length].tobytes(), records.first, records.count, dosages=dosages, copied=copied)

@@ -15,6 +15,7 @@ from kinlocus.io.tables import read_list
 from kinlocus.kernels.packed import AlleleCounts, PeopleSubset, decode
 from kinlocus.options.common import Names
 from kinlocus.options.genotypes import VariantFilterOptions
+from kinlocus.options.limits import check_limits
 from kinlocus.parallel import ordered_map
 
 logger = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ logger = logging.getLogger(__name__)
 SKIP_REASONS = ("geno", "monomorphic", "mac", "maf", "hwe")
 """A variant that fails several filters gets the first of these."""
 _REASON_OF_CODE = pl.Series("reason", [None, *SKIP_REASONS])
+_LIMITS = {"maf": (0, 0.5), "geno": (0, 1), "hwe": (0, 1), "mac": (0, 10**9)}
 _ROUNDING = 1e-9
 _SMALLEST_VARIANCE = 1e-10
 
@@ -30,7 +32,7 @@ class VariantFilter:
     """plink2's variant filters. Its methods may be called from any thread."""
 
     def __init__(self, options: VariantFilterOptions) -> None:
-        _check_limits(options)
+        check_limits(options, _LIMITS)
         self._options = options
         self._has_reported_sex = False
         self._extract = None if options.extract is None else _IdSet(read_list(options.extract))
@@ -140,14 +142,6 @@ class _IdSet:
         nearest = np.minimum(np.searchsorted(self._hashes, ids.hash().to_numpy()), len(self) - 1)
         found = self._ids.gather(nearest).eq_missing(ids)
         return (found | ids.is_in(self._collided) if self._collided else found).to_numpy()
-
-
-def _check_limits(options: VariantFilterOptions) -> None:
-    for name, highest in (("maf", 0.5), ("geno", 1), ("hwe", 1), ("mac", np.inf)):
-        value = getattr(options, name)
-        if value is not None and not 0 <= value <= highest:
-            allowed = "of 0 or more" if highest == np.inf else f"from 0 to {highest}"
-            raise InputError(f"--{name} is {value}. Give a number {allowed}.")
 
 
 def _parse_chromosomes(given: Names, autosomes: int) -> list[str]:

@@ -55,7 +55,7 @@ class VcfSource:
         """Functions that give the text, so that the threads that call them share the work of converting BCF."""
         with open_bytes(self._path, str(self._path)) as stream:
             if self._is_bcf:
-                header = bcf.BcfHeader(stream, self._path)
+                header = bcf.BcfHeader(stream, self._path, self._field)
                 for records in header.chunks(stream, size):
                     yield partial(header.as_lines, records, self.people.height)
             else:
@@ -72,16 +72,21 @@ class VcfSource:
         if lines.is_unterminated:
             self._check_last_call(lines)
 
-        def read(flags: np.ndarray) -> np.ndarray:
+        def parse(flags: np.ndarray) -> np.ndarray:
             kinds = variants["chromosome"].replace_strict(_KINDS, default=0, return_dtype=pl.Int64).to_numpy()
             chosen = records[origins[flags, 0]]
-            rows = np.column_stack([chosen[:, 1:], origins[flags, 1:], kinds[flags]])
+            rows = np.ascontiguousarray(np.column_stack([chosen[:, 1:], origins[flags, 1:], kinds[flags]]))
             dosages = np.empty((len(rows), len(haploid)), dtype=np.float32)
-            problem, row, person = vcf_text.parse_calls(
-                text, np.ascontiguousarray(rows), _FIELDS[self._field], dosages, haploid
-            )
+            problem, row, person = vcf_text.parse_calls(text, rows, _FIELDS[self._field], dosages, haploid)
             if problem:
                 raise self._error(problem, lines, int(chosen[row, 0]), person)
+            return dosages
+
+        def read(flags: np.ndarray) -> np.ndarray:
+            if not (isinstance(lines, bcf.ConvertedRecords) and lines.copied.any()):
+                return compact(parse(flags))
+            dosages, as_text = lines.dosages[origins[flags, 0]], ~lines.copied[origins[:, 0]]
+            dosages[as_text[flags]] = parse(flags & as_text)
             return compact(dosages)
 
         block = make_block(variants, read, self.people["sex"].to_numpy(), wanted)
