@@ -193,6 +193,35 @@ def test_neither_a_large_family_nor_a_stretch_of_ld_is_ancestry(tmp_path):
     assert result.relationship.toarray()[:60, :60][np.tril_indices(60, -1)].mean() == pytest.approx(0.25, abs=0.02)
 
 
+def test_a_small_ancestry_group_is_not_a_family(tmp_path, monkeypatch):
+    monkeypatch.setattr(ancestry, "REFERENCE_PEOPLE", 300)
+    random = np.random.default_rng(4)
+    frequency = random.uniform(0.1, 0.9, (12_000, 1))
+    drifted = random.beta(6 * frequency, 6 * (1 - frequency))
+    dosages = np.hstack([random.binomial(2, drifted, (12_000, 40)), random.binomial(2, frequency, (12_000, 860))])
+    result = kinlocus.kinship(bfile=save_dosages(tmp_path / "few", dosages), method="sparse")
+    assert (result.facts["components"], result.facts["related_pairs"]) == (1, 0)
+
+
+@pytest.mark.parametrize("method", ["grm", "sparse"])
+def test_dosages_give_what_hard_calls_give(method, tmp_path):
+    options = {"people": 80, "variants": 3000, "missing_rate": 0.02}
+    in_memory, on_disk = kinlocus.simulate_cohort(**options), kinlocus.simulate_cohort(**options, out=tmp_path)
+    common = {"method": method, "keep": on_disk.people[:50]}
+    from_dosages = kinlocus.kinship(genotypes=in_memory.genotypes, **common).relationship
+    assert abs(from_dosages - kinlocus.kinship(bfile=on_disk.bfile, **common).relationship).max() < 1e-5
+
+
+def test_diffuse_relatedness_gets_a_dense_matrix(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(relatedness, "MOST_PEOPLE_FOR_DENSE", 100)
+    # A genome of only 440 independent segments, as in a population bred from a few founders.
+    dosages = np.repeat(np.random.default_rng(3).binomial(2, 0.4, (440, 200)), 20, axis=0)
+    bfile = save_dosages(tmp_path / "stock", dosages)
+    assert len(built(bfile).loco_chromosomes) == 22
+    kinlocus.kinship(bfile=bfile, method="sparse")
+    assert "may inflate tests" in caplog.text
+
+
 def test_pedigree_from_a_fam_and_from_a_table(small, tmp_path):
     assert abs(kinlocus.kinship(bfile=small.bfile, method="pedigree").relationship - small.relationship).max() < 1e-12
     # Parents without a row still link their children, within a family.

@@ -45,7 +45,7 @@ class Header:
         found = self.find(*names)
         if found is not None:
             return found
-        close = difflib.get_close_matches(names[0], self.columns, 1)
+        close = difflib.get_close_matches(names[0], self.columns, 1, cutoff=0.7)
         hint = f" Did you mean {close[0]!r}?" if close else ""
         listed = ", ".join(self.columns[:30]) + (", ..." if len(self.columns) > 30 else "")
         raise InputError(f"{self.name} has no column {' or '.join(map(repr, names))}.{hint} Its columns: {listed}.")

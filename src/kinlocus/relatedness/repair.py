@@ -61,13 +61,13 @@ def clip_eigenvalues(matrix: Any) -> tuple[Any, list[Damage]]:
 
 def _correction(block: np.ndarray, members: np.ndarray) -> tuple[Any, Damage | None]:
     trace = max(float(block.trace()), 1e-12)
-    shifted = block.copy()
+    shifted = block.astype(np.float64)
     shifted.flat[:: len(block) + 1] += _ROUNDING * trace / len(block)
     if lapack.dpotrf(shifted.T, overwrite_a=True, clean=False)[1] == 0:
         return None, None
-    values, vectors = eigh(block, driver="evd", check_finite=False)
-    root = vectors[:, values < 0] * np.sqrt(-values[values < 0])
-    return root @ root.T, Damage(members, values[0] * len(block) / trace, -values[values < 0].sum() / trace)
+    values, vectors = eigh(block, subset_by_value=(-np.inf, 0), check_finite=False)
+    root = vectors * np.sqrt(-values)
+    return root @ root.T, Damage(members, values[0] * len(block) / trace, -values.sum() / trace)
 
 
 def close_pairs(matrix: Any, lowest: float, *, absolute: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -48,6 +48,10 @@ class Noise:
         low, middle = np.quantile(estimates[np.tril_indices(len(left), -1)], [NormalDist().cdf(-2.5), 0.5])
         return cls(float(middle - low) / 2.5, float(np.median(estimates.diagonal())))
 
+    def is_diffuse(self, variants: int) -> bool:
+        """Whether strangers differ far more than the number of variants explains, as in livestock or a short genome."""
+        return self.sd > 0.03 and self.sd**2 * variants > 10
+
     def lowest_cutoff(self, people: int) -> float:
         """The cutoff below which chance links would be common."""
         return self.sd * -NormalDist().inv_cdf(_CHANCE_RELATIVES / people)
@@ -107,7 +111,7 @@ def _sketches(
     """Each person's bits in two parts, and their relationship with themselves."""
     variants = len(ancestry.sample.mean)
     rounds = -(-_SKETCH_BITS // variants)
-    signs = np.random.default_rng(seed).choice(np.float32([-1, 1]), (rounds, variants))
+    signs = np.random.default_rng(seed).choice(np.array([-1, 1], np.float32), (rounds, variants))
     head = np.empty((len(people), head_bits // 64), dtype=np.uint64)
     tail = np.empty((len(people), (_SKETCH_BITS - head_bits) // 64), dtype=np.uint64)
     diagonal = np.empty(len(people))

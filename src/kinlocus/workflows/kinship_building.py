@@ -120,6 +120,10 @@ def sum_products(
     return sums
 
 
+class DiffuseRelatedness(Exception):
+    """A sparse matrix would miss most of the relatedness in these people."""
+
+
 @dataclass(frozen=True)
 class SparseKinship:
     matrix: Any
@@ -138,8 +142,12 @@ def build_sparse(
     most_variants: int = 32_768,
     components: int | None = None,
     cutoff: float | None = None,
+    dense_is_possible: bool = False,
 ) -> SparseKinship:
-    """Sparse kinship of the `needed` people. Their entries are the same whichever others are needed."""
+    """Sparse kinship of the `needed` people. Their entries are the same whichever others are needed.
+
+    Raises `DiffuseRelatedness` only if `dense_is_possible`.
+    """
     from kinlocus.relatedness.ancestry import POOL_PEOPLE, fit_ancestry
     from kinlocus.relatedness.sparse import Noise, choose_cutoff, sparse_relationship
 
@@ -155,6 +163,15 @@ def build_sparse(
         sample = _sample_variants(variants, held, most_variants, threads, seed)
         ancestry = fit_ancestry(sample, np.searchsorted(held, pool), components, threads)
         noise = Noise.measure(ancestry)
+        if noise.is_diffuse(sample.count):
+            if dense_is_possible:
+                raise DiffuseRelatedness
+            logger.warning(
+                "The relationship of unrelated people varies widely (SD %.2f), as in a closed population or with one "
+                "chromosome's variants. A sparse matrix misses that and may inflate tests. Use the whole genome, or "
+                "kinlocus kinship --method grm.",
+                noise.sd,
+            )
         if cutoff is None:
             cutoff = choose_cutoff(noise, len(cohort), sample.count)
         elif cutoff < (lowest := noise.lowest_cutoff(len(cohort))):

@@ -10,19 +10,28 @@ import numpy as np
 import polars as pl
 
 from kinlocus.errors import InputError
+from kinlocus.io.chromosomes import HUMAN_AUTOSOMES
 from kinlocus.io.genotypes.source import GenotypeSource
 from kinlocus.io.kinship.files import find_kinship
 from kinlocus.io.people import examples
 from kinlocus.io.table_source import is_path
 from kinlocus.options.kinship import KinshipOptions
 from kinlocus.relatedness.dense import Products
+from kinlocus.relatedness.memory import MODEL_BYTES_PER_PAIR, require_dense_memory
 from kinlocus.relatedness.repair import DUPLICATE, clip_eigenvalues, close_pairs
-from kinlocus.workflows.kinship_building import MOST_PEOPLE_FOR_DENSE, KinshipVariants, build_sparse, sum_products
+from kinlocus.workflows.kinship_building import (
+    MOST_PEOPLE_FOR_DENSE,
+    DiffuseRelatedness,
+    KinshipVariants,
+    build_sparse,
+    sum_products,
+)
 from kinlocus.workflows.kinship_supplied import SuppliedKinship
 
 logger = logging.getLogger(__name__)
 
 _FEWEST_VARIANTS = 100
+_MOST_PEOPLE_FOR_DENSE_AT_NEED = 5000
 _LISTED_PAIRS = 100
 
 
@@ -86,7 +95,11 @@ def resolve_kinship(
     elif len(people) <= MOST_PEOPLE_FOR_DENSE:
         relatedness, unrepaired = _dense(options, source, people, threads)
     else:
-        relatedness, unrepaired = _sparse(source, people, needed, threads, seed)
+        try:
+            relatedness, unrepaired = _sparse(source, people, needed, threads, seed)
+        except DiffuseRelatedness:
+            logger.info("Everybody is somewhat related in these variants, so kinship is dense and not sparse.")
+            relatedness, unrepaired = _dense(options, source, people, threads)
     logger.info("Kinship: %s %s", relatedness.facts["description"], relatedness.facts["loco"])
     relatedness.facts.update(
         people=len(relatedness.people),
@@ -137,6 +150,7 @@ def _dense(
     options: KinshipOptions, source: GenotypeSource, people: np.ndarray, threads: int
 ) -> tuple[Relatedness, Any]:
     variants = KinshipVariants(source, people)
+    require_dense_memory(len(people), "Kinship", MODEL_BYTES_PER_PAIR + 4 * HUMAN_AUTOSOMES * options.loco)
     sums = sum_products(variants, threads, by_chromosome=options.loco)
     count = sum(products.variants for products in sums.values())
     variants.check_count(count, _FEWEST_VARIANTS)
@@ -166,7 +180,8 @@ def _dense(
 def _sparse(
     source: GenotypeSource, people: np.ndarray, needed: np.ndarray, threads: int, seed: int
 ) -> tuple[Relatedness, Any]:
-    built = build_sparse(KinshipVariants(source, people), needed, threads, seed)
+    could_be_dense = len(people) <= _MOST_PEOPLE_FOR_DENSE_AT_NEED
+    built = build_sparse(KinshipVariants(source, people), needed, threads, seed, dense_is_possible=could_be_dense)
     loco = "The tested chromosome is not left out of a sparse matrix, which holds only close relatives."
     if len(needed) <= MOST_PEOPLE_FOR_DENSE:
         loco += f" To get a dense one, name the {len(needed):,} people of the analysis with --keep."

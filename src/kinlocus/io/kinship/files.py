@@ -103,7 +103,7 @@ def find_kinship(given: Path | str) -> KinshipFiles:
 
 
 def read_kinship(source: Any, declared_scale: str | None = None) -> StoredKinship:
-    """A file or prefix; an array or SciPy matrix in the order of the genotypes; or a table of pairs or of IDs by IDs."""
+    """A file or prefix; an array or SciPy matrix in the genotypes' order; or a table of pairs or of IDs by IDs."""
     if not is_path(source):
         stored = _from_memory(source, declared_scale)
         return replace(stored, scale=declared_scale or stored.scale)

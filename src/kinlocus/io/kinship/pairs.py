@@ -59,7 +59,8 @@ def read_id_pairs(files: Sequence[TableFile], declared: str | None) -> StoredKin
             "siblings are near 0.5, or --grm-scale kinship if they are near 0.25."
         )
     unpaired = np.setdiff1d(np.arange(ids.height), rows[own])
-    usual = np.nanmedian(values[own]) if own.any() else 0.5 if scale == "kinship" else 1.0
+    diagonal = values[own & np.isfinite(values)]
+    usual = np.median(diagonal) if diagonal.size else 0.5 if scale == "kinship" else 1.0
     rows, columns = np.concatenate([rows, unpaired]), np.concatenate([columns, unpaired])
     matrix = _symmetric(name, ids, rows, columns, np.concatenate([values, np.full(len(unpaired), usual)]))
     only_relatives = not own.any() and (

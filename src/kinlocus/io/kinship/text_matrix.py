@@ -40,7 +40,7 @@ class _Rows:
         if len(wrong := (values.is_null() & ~text.str.to_lowercase().is_in(MISSING)).arg_true()):
             raise InputError(
                 f"{self.name}, line {line}: {cells[wrong[0]][:40]!r} is not a number. A kinship matrix holds only "
-                "numbers, beside IDs in its first row and column."
+                "numbers, beside IDs in its first row and column: remove any title, total or other text."
             )
         return values.to_numpy()
 
