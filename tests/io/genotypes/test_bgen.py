@@ -1,3 +1,5 @@
+import logging
+
 import numpy as np
 import pytest
 from bgen import BgenWriter
@@ -52,6 +54,13 @@ def test_people_come_from_the_sample_file(tmp_path):
     sample.write_text("ID_1 ID_2\nf a\nf b\nf c\nf d\n")
     with pytest.raises(InputError, match="column types"):
         load(bgen=path, sample=sample)
+
+
+def test_reading_leaves_the_root_logger_alone(tmp_path, monkeypatch):
+    path = make_bgen(tmp_path / "data.bgen", CALLS)
+    monkeypatch.setattr(logging.root, "handlers", [])
+    load(bgen=path)
+    assert not logging.root.handlers
 
 
 def test_every_truncation_is_an_error(tmp_path):

@@ -1,5 +1,6 @@
 """BGEN files. The library holds the GIL and reads in order, so one thread decodes and the others get the results."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -52,7 +53,7 @@ class BgenSource:
     @contextmanager
     def _open(self) -> Iterator[Any]:
         try:
-            with BgenReader(str(self._path.resolve()), delay_parsing=True) as reader:
+            with _reader(self._path) as reader:
                 yield reader
         except InputError:
             raise
@@ -112,6 +113,16 @@ class BgenSource:
             [site[ref] for site in alleles],
         ]
         return pl.DataFrame(columns, schema=VARIANT_SCHEMA, orient="col")
+
+
+def _reader(path: Path) -> Any:
+    """On opening, the library logs to the root logger, which would then print every later message a second time."""
+    placeholder = logging.NullHandler()
+    logging.root.addHandler(placeholder)
+    try:
+        return BgenReader(str(path.resolve()), delay_parsing=True)
+    finally:
+        logging.root.removeHandler(placeholder)
 
 
 def _compacted(block: Block) -> Block:
