@@ -1,0 +1,178 @@
+"""Times `bwas` and `library build`, small and large, beside their yardsticks.
+
+    python benchmarks/scores.py [--work DIR] [CASE ...]
+
+The inputs are simulated once into the work folder (about 9 GB for all cases). Each time is the best of a few whole
+processes, taken in turn with the yardstick's. The exit code is 1 if a large case misses its target.
+"""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import Timing, timed
+
+HERE = Path(__file__).parent
+KINLOCUS = [sys.executable, "-m", "kinlocus"]
+SCANS = {"scan-small": (100, 1000, 200_000), "scan": (1738, 6000, 7_000_000), "scan-10x": (1738, 60_000, 7_000_000)}
+"""Traits, weights of each, and rows of the GWAS."""
+BUILDS = {"build-small": (10, 100_000), "build": (50, 1_000_000)}
+"""Traits, and rows of each GWAS."""
+PARSE = """
+import pathlib, sys, time, polars
+start = time.perf_counter()
+for path in sys.argv[2:]:
+    polars.read_csv(path, separator="\\t")
+with pathlib.Path(sys.argv[1]).open("a") as log:
+    print(time.perf_counter() - start, file=log)
+"""
+
+
+def python(code: str) -> list[object]:
+    return [sys.executable, "-c", f"import kinlocus; {code}"]
+
+
+def compare(
+    case: str, commands: dict[str, list[object]], files: list[Path], out: Path, repeats: int
+) -> dict[str, Timing]:
+    """Adds polars' bare parse of `files`, as a whole process and as the call alone."""
+    log = out.with_suffix(".seconds")
+    log.unlink(missing_ok=True)
+    commands = {"polars parse, whole process": [sys.executable, "-c", PARSE, log, *files], **commands}
+    runs: dict[str, list[Timing]] = {name: [] for name in commands}
+    for _ in range(repeats):
+        for name, command in commands.items():
+            shutil.rmtree(out, ignore_errors=True)
+            runs[name].append(timed(command))
+    best = {name: min(timings) for name, timings in runs.items()}
+    best["polars parse, the call alone"] = Timing(min(map(float, log.read_text().split())), float("nan"), float("nan"))
+    for name, timing in best.items():
+        show(case, name, timing)
+    return best
+
+
+def show(case: str, name: str, timing: Timing) -> None:
+    print(f"{case:<12}{name:<32}{timing.wall:8.2f} s {timing.cpu:8.2f} CPU s {timing.peak_mb:8.0f} MB", flush=True)
+
+
+def verdict(case: str, claim: str, holds: bool) -> bool:
+    print(f"{case:<12}{'PASS' if holds else 'FAIL'}  {claim}", flush=True)
+    return holds
+
+
+def prepare(case: str, work: Path) -> Path:
+    """In another process, whose memory then counts in no timing."""
+    folder = work / case
+    if not (folder / "ready").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        if case in SCANS:
+            command = [sys.executable, HERE / "scores_inputs.py", folder, *SCANS[case]]
+        else:
+            traits, variants = BUILDS[case]
+            command = [
+                *KINLOCUS,
+                "simulate",
+                "biobank",
+                "--traits",
+                traits,
+                "--variants",
+                variants,
+                "--ld",
+                0.9,
+                "--out",
+                folder,
+            ]
+        subprocess.run([str(word) for word in command], check=True, stdout=subprocess.DEVNULL)
+        (folder / "ready").touch()
+    return folder
+
+
+def scan(case: str, folder: Path, repeats: int, earlier: dict[str, Timing]) -> bool:
+    library, gwas, out = folder / "library", folder / "outcome.txt", folder / "out"
+    commands = {
+        "bwas, command line": [*KINLOCUS, "bwas", "--library", library, "--sumstats", gwas, "--out", out],
+        "bwas, Python, no folder": python(f"kinlocus.bwas(library={str(library)!r}, sumstats={str(gwas)!r})"),
+    }
+    best = compare(case, commands, [gwas], out, repeats)
+    ours = earlier[case] = best["bwas, command line"]
+    if case == "scan":
+        whole, call = (ours.wall / best[f"polars parse, {kind}"].wall for kind in ("whole process", "the call alone"))
+        claim = f"{whole:.1f} times the parse (at most 5; {call:.1f} times the call alone), "
+        claim += f"{ours.peak_mb:.0f} MB (under 4,000)"
+        return verdict(case, claim, whole <= 5 and ours.peak_mb < 4000)
+    if case == "scan-10x" and "scan" in earlier:
+        time, memory = ours.wall / earlier["scan"].wall, ours.peak_mb / earlier["scan"].peak_mb
+        return verdict(
+            case, f"{time:.1f} times the time, {memory:.1f} times the memory (at most 10)", max(time, memory) <= 10
+        )
+    return True
+
+
+def build(case: str, folder: Path, repeats: int, with_plink: bool) -> bool:
+    manifest, panel, out = folder / "manifest.tsv", folder / "panel", folder / "out"
+    files = sorted((folder / "gwas").iterdir())
+    commands = {
+        "library build, command line": [
+            *KINLOCUS,
+            "library",
+            "build",
+            "--manifest",
+            manifest,
+            "--bfile",
+            panel,
+            "--out",
+            out,
+        ],
+        "library build, Python": python(f"kinlocus.library_build(manifest={str(manifest)!r}, bfile={str(panel)!r})"),
+    }
+    best = compare(case, commands, files, out, repeats)
+    ours = best["library build, command line"].wall
+    to_parse, to_plink = ours / best["polars parse, whole process"].wall, float("nan")
+    if with_plink and shutil.which("plink1.9"):
+        fields = ["--clump-snp-field", "variant_id", "--clump-field", "p_value"]
+        settings = [
+            "--clump-p1",
+            0.01,
+            "--clump-p2",
+            0.01,
+            "--clump-r2",
+            0.1,
+            "--clump-kb",
+            1000,
+            "--out",
+            folder / "plink",
+        ]
+        each = [timed(["plink1.9", "--bfile", panel, "--clump", file, *fields, *settings]) for file in files]
+        walls, cpus, peaks = zip(*each, strict=True)
+        show(case, "plink 1.9 --clump, each in turn", Timing(sum(walls), sum(cpus), max(peaks)))
+        to_plink = sum(walls) / ours
+    claim = f"{to_plink:.1f} times as fast as plink (at least 5), or {to_parse:.1f} times the parse (at most 1.5)"
+    return case != "build" or verdict(case, claim, to_plink >= 5 or to_parse <= 1.5)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join([*SCANS, *BUILDS]))
+    parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "kinlocus-benchmarks"))
+    parser.add_argument("--repeats", type=int, default=3, help="0 only prepares the inputs")
+    parser.add_argument("--no-plink", action="store_true")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.cases) - {*SCANS, *BUILDS}:
+        parser.error(f"unknown case {unknown.pop()}")
+    folders = {case: prepare(case, arguments.work) for case in arguments.cases or [*SCANS, *BUILDS]}
+    scans: dict[str, Timing] = {}
+    passed = [
+        scan(case, folder, arguments.repeats, scans)
+        if case in SCANS
+        else build(case, folder, arguments.repeats, not arguments.no_plink)
+        for case, folder in folders.items()
+        if arguments.repeats
+    ]
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""The library of scores: its folder, its reference panel, and the files that weights come from."""

@@ -1,0 +1,158 @@
+"""A reference panel, held ready for matching and clumping."""
+
+import hashlib
+import logging
+import tempfile
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from isal import isal_zlib
+
+from kinlocus import progress
+from kinlocus.errors import InputError
+from kinlocus.io.genotypes.selection import VariantFilter
+from kinlocus.io.genotypes.source import GenotypeSource, Part
+from kinlocus.io.people import select_people
+from kinlocus.io.places import POSITION_BITS, chromosome_numbers, to_places
+from kinlocus.io.sumstats.harmonise import VariantIndex, describe_counts
+from kinlocus.kernels.packed import PeopleSubset, count_alleles
+from kinlocus.options.library import PanelOptions
+from kinlocus.parallel import ordered_map, thread_count
+from kinlocus.scores.genotypes import PanelGenotypes, hard_calls
+
+logger = logging.getLogger(__name__)
+
+_FEWEST_PEOPLE, _FEW_PEOPLE = 3, 100
+_CELLS_AT_ONCE = 1 << 25
+_LANDMARKS = {
+    "rs1801133": {11_856_378: "GRCh37", 11_796_321: "GRCh38"},
+    "rs4988235": {136_608_646: "GRCh37", 135_851_076: "GRCh38"},
+    "rs6983267": {128_413_305: "GRCh37", 127_401_060: "GRCh38"},
+    "rs7903146": {114_758_349: "GRCh37", 112_998_590: "GRCh38"},
+    "rs429358": {45_411_941: "GRCh37", 44_908_684: "GRCh38"},
+    "rs7412": {45_412_079: "GRCh37", 44_908_822: "GRCh38"},
+    "rs4680": {19_951_271: "GRCh37", 19_963_748: "GRCh38"},
+}
+
+
+@dataclass(frozen=True)
+class Panel:
+    variants: pl.DataFrame
+    """`chromosome` as a number, `place`, `id`, `effect_allele` and `other_allele`, in the order of the genome."""
+    genotypes: PanelGenotypes
+    build: str | None
+
+    @cached_property
+    def index(self) -> VariantIndex:
+        return VariantIndex(self.variants, self.genotypes.mean / 2)
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        return self.variants["place"].to_numpy()
+
+    @property
+    def has_positions(self) -> bool:
+        return bool(self.places[-1])
+
+    @cached_property
+    def chromosome_edges(self) -> np.ndarray:
+        """The first variant of each chromosome, and then the number of variants."""
+        return np.cumsum([0, *self.variants["chromosome"].rle().struct["len"]])
+
+    def fingerprint(self) -> str:
+        alleles = self.variants["effect_allele"].str.join("").item().encode()
+        checksums = [isal_zlib.crc32(content) for content in (self.genotypes.rows.data, self.places.data, alleles)]
+        return hashlib.sha256(repr((self.genotypes.rows.shape, checksums)).encode()).hexdigest()[:16]
+
+    def take(self, variants: np.ndarray, folder: Path | None) -> "Panel":
+        """Some variants, with their genotypes in a temporary file in `folder`."""
+        genotypes, step = self.genotypes, _CELLS_AT_ONCE // self.genotypes.people + 1
+        rows = spill((genotypes.rows[variants[at : at + step]] for at in range(0, len(variants), step)), folder)
+        chosen = PanelGenotypes(
+            rows,
+            genotypes.people,
+            genotypes.mean[variants],
+            genotypes.variance[variants],
+            genotypes.incomplete[variants],
+        )
+        return Panel(self.variants[variants], chosen, self.build)
+
+
+def spill(chunks: Iterable[np.ndarray], folder: Path | None) -> np.ndarray:
+    """Rows joined in a temporary file that is mapped, so that they need not fit in memory. There must be some."""
+    with tempfile.TemporaryFile(dir=folder) as file:
+        for chunk in chunks:
+            file.write(np.ascontiguousarray(chunk).data)
+        file.flush()
+        return np.asarray(np.memmap(file, chunk.dtype, "r+")).reshape(-1, chunk.shape[1])
+
+
+def read_panel(source: GenotypeSource, options: PanelOptions, folder: Path | None) -> Panel:
+    """The variants that pass the filters and have a place, as hard calls."""
+    people = PeopleSubset(select_people(source.people, options.keep, options.remove), source.people.height)
+    if len(people) < _FEWEST_PEOPLE:
+        raise InputError(f"The panel has {len(people)} people. LD needs hundreds.")
+    if len(people) < _FEW_PEOPLE:
+        logger.warning("The panel has only %d people, so LD and the scores' variances will be noisy.", len(people))
+    variant_filter = VariantFilter(options)
+    tables: list[pl.DataFrame] = []
+    skipped = Counter[str]()
+
+    def load(part: Part) -> tuple[pl.DataFrame, np.ndarray, dict[str, int]]:
+        block = part.load()
+        chromosomes = chromosome_numbers(block.variants["chromosome"], options.autosome_num)
+        places, genotypes = to_places(chromosomes, block.variants["position"]), hard_calls(block.genotypes, people)
+        reasons = variant_filter.skip_reasons(block, count_alleles(block.genotypes, people), people)
+        for reason, rows in (("monomorphic", genotypes.variance == 0), ("without a position", places == 0)):
+            reasons = reasons.scatter(np.flatnonzero(rows), reason) if rows.any() else reasons
+        table = block.variants.select(
+            chromosome=pl.Series(chromosomes, dtype=pl.UInt16),
+            place=places,
+            id=pl.when(pl.col("id") != ".").then("id"),
+            effect_allele=pl.col("effect_allele").str.to_uppercase(),
+            other_allele=pl.col("other_allele").str.to_uppercase(),
+            mean=genotypes.mean,
+            variance=genotypes.variance,
+            incomplete=genotypes.incomplete,
+        )
+        kept = reasons.is_null().to_numpy()
+        return table.filter(kept), genotypes.rows[kept], dict(reasons.drop_nulls().value_counts().iter_rows())
+
+    def rows() -> Iterable[np.ndarray]:
+        parts = variant_filter.parts(source, min(_CELLS_AT_ONCE // source.people.height + 1, 1 << 16))
+        with progress.track("Reading the panel", source.variant_count) as advance:
+            for table, genotypes, reasons in ordered_map(load, parts, thread_count(options.threads)):
+                tables.append(table)
+                skipped.update(reasons)
+                advance(table.height + sum(reasons.values()))
+                yield genotypes
+        if not any(table.height for table in tables):
+            raise InputError(f"No variant of the panel passes the filters ({describe_counts(skipped) or 'none read'}).")
+
+    words = spill(rows(), folder)
+    table = pl.concat(tables, rechunk=True)
+    statistics = ("mean", "variance", "incomplete")
+    genotypes = PanelGenotypes(words, len(people), *(table[name].to_numpy(writable=True) for name in statistics))
+    panel = Panel(table.drop(statistics), genotypes, None)
+    if (np.diff(panel.places) < 0).any():
+        panel = panel.take(np.argsort(panel.places, kind="stable"), folder)
+    lost = f" Skipped: {describe_counts(skipped)}." if skipped else ""
+    logger.info("The panel has %s people and %s variants.%s", f"{len(people):,}", f"{table.height:,}", lost)
+    return replace(panel, build=_build_of(panel.variants, options.build))
+
+
+def _build_of(variants: pl.DataFrame, stated: str | None) -> str | None:
+    """Well-known variants show the build, where the panel has them."""
+    landmarks = variants.filter(pl.col("id").is_in(list(_LANDMARKS))).select("id", "place").rows()
+    shown = {_LANDMARKS[name].get(place % (1 << POSITION_BITS)) for name, place in landmarks}
+    if len(shown) != 1 or None in shown:
+        return stated
+    build = shown.pop()
+    if stated not in (None, build):
+        raise InputError(f"--build is {stated}, but the panel has {landmarks[0][0]} at its place in {build}.")
+    return build

@@ -1,0 +1,202 @@
+"""A library and its folder.
+
+`library.json` names a subfolder of arrays that never changes once written. An update writes a new subfolder and then
+replaces that one file, so a run that is killed at any point leaves the earlier library whole.
+"""
+
+import json
+import shutil
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from kinlocus.errors import InputError
+from kinlocus.io.library.panel import Panel
+from kinlocus.io.places import chromosome_names, from_places
+from kinlocus.io.table_source import is_path
+from kinlocus.scores.clumping import block_starts
+from kinlocus.scores.genotypes import PanelGenotypes
+from kinlocus.scores.scorer import Scorer, Weights
+
+FORMAT, FORMAT_VERSION = "kinlocus-library", 1
+DESCRIPTION = "library.json"
+OK = "ok"
+_DATA_PREFIX = "kinlocus-data-"
+_LEADING = {"trait": pl.String, "name": pl.String, "status": pl.String, "n_variants": pl.Int64}
+
+
+@dataclass(frozen=True)
+class Score:
+    """One trait's weights on the variants of a whole panel."""
+
+    facts: dict[str, Any]
+    """Its row of the trait table: `trait`, `status`, `source`, `total_weight` (the sum of w2 v) and any others."""
+    variants: np.ndarray
+    values: np.ndarray
+
+    @staticmethod
+    def failed(facts: dict[str, Any], problem: object) -> "Score":
+        return Score(facts | {"status": f"failed: {problem}"}, np.empty(0, np.int32), np.empty(0))
+
+
+def require_weights(scores: list[Score]) -> None:
+    if not any(len(score.variants) for score in scores):
+        facts = scores[0].facts
+        start = f"None of the {len(scores)} traits has weights. " if len(scores) > 1 else ""
+        raise InputError(f"{start}{facts['trait']} {facts['status']}")
+
+
+def weigh(kept: np.ndarray, variance: np.ndarray, lost: np.ndarray, lost_frequency: np.ndarray) -> dict[str, float]:
+    """A score's `total_weight`, and the `panel_coverage` of its `kept` weights.
+
+    The variance of a lost variant comes from its frequency, or where that is NaN is the mean of the kept ones'.
+    """
+    lost_variance = 2 * lost_frequency * (1 - lost_frequency)
+    covered = float(kept**2 @ variance)
+    total = covered + float(lost**2 @ np.where(lost_variance >= 0, lost_variance, variance.mean()))
+    return {"total_weight": total, "panel_coverage": covered / total if total else 0.0}
+
+
+@dataclass(frozen=True)
+class Library:
+    traits: pl.DataFrame
+    """One row for each score of `weights`. A trait that failed has none."""
+    weights: Weights
+    panel: Panel
+    """Only the variants that have a weight."""
+    panel_rows: np.ndarray
+    """Their indices in the whole panel."""
+    panel_fingerprint: str
+    block_starts: np.ndarray
+    """The places at which the panel's LD blocks begin. Empty where it has no positions."""
+    panel_scores: np.ndarray | None
+    """[chromosomes, scores, people], which spares a scan most of its work."""
+
+    @staticmethod
+    def assemble(scores: list[Score], panel: Panel, fingerprint: str, folder: Path | None, threads: int) -> "Library":
+        """At least one score must have weights. Temporary files go to `folder`."""
+        weights = Weights.join([(score.variants, score.values) for score in scores])
+        is_used = np.zeros(panel.variants.height, dtype=bool)
+        is_used[weights.variants] = True
+        weights = replace(weights, variants=(np.cumsum(is_used, dtype=np.int32) - 1)[weights.variants])
+        facts = [{"name": None} | score.facts | {"n_variants": len(score.variants)} for score in scores]
+        traits = pl.DataFrame(facts, infer_schema_length=None).cast(_LEADING)  # type: ignore[arg-type]
+        traits = traits.select(*_LEADING, pl.exclude(*_LEADING, "source"), "source")
+        starts = block_starts(panel.genotypes, panel.places) if panel.has_positions else np.empty(0, np.int64)
+        rows = np.flatnonzero(is_used).astype(np.int32)
+        panel = panel.take(rows, folder)
+        values = Scorer(weights, panel.genotypes, panel.chromosome_edges, threads=threads).values_to_store()
+        return Library(traits, weights, panel, rows, fingerprint, starts, values)
+
+    def scores(self) -> list[Score]:
+        spans = (self.weights.of(index) for index in range(len(self.weights)))
+        return [
+            Score(facts, self.panel_rows[variants], values)
+            for facts, (variants, values) in zip(self.traits.iter_rows(named=True), spans, strict=True)
+        ]
+
+    def only(self, scores: np.ndarray) -> "Library":
+        if np.array_equal(scores, np.arange(len(self.weights))):
+            return self
+        weights = Weights.join([self.weights.of(at) for at in scores])
+        values = None if self.panel_scores is None else self.panel_scores[:, scores]
+        return replace(self, traits=self.traits[scores], weights=weights, panel_scores=values)
+
+    def long_table(self) -> pl.DataFrame:
+        """Every weight, in the form that `library import` reads."""
+        variants = self.panel.variants.select(
+            pl.col("id").alias("rsid"),
+            "effect_allele",
+            "other_allele",
+            chromosome_names(self.panel.variants["chromosome"].to_numpy()),
+            from_places(self.panel.places)[1],
+        )[self.weights.variants]
+        traits = self.traits["trait"].gather(np.repeat(np.arange(len(self.weights)), np.diff(self.weights.offsets)))
+        return variants.insert_column(0, traits).insert_column(4, pl.Series("weight", self.weights.values))
+
+
+def write_library(library: Library, folder: Path) -> None:
+    """The caller holds the folder's lock."""
+    data = Path(tempfile.mkdtemp(prefix=_DATA_PREFIX, dir=folder))
+    shutil.copymode(folder, data)
+    library.traits.write_ipc(data / "traits.arrow")
+    library.panel.variants.write_ipc(data / "variants.arrow", compression="uncompressed")
+    weights, genotypes = library.weights, library.panel.genotypes
+    arrays = {
+        **{"weight_offsets": weights.offsets, "weight_variants": weights.variants, "weight_values": weights.values},
+        **{"genotypes": genotypes.rows, "mean": genotypes.mean, "variance": genotypes.variance},
+        **{"incomplete": genotypes.incomplete, "panel_rows": library.panel_rows, "block_starts": library.block_starts},
+    }
+    for name, array in (arrays | {"panel_scores": library.panel_scores}).items():
+        if array is not None:
+            np.save(data / f"{name}.npy", array)
+    description = {"format": FORMAT, "format_version": FORMAT_VERSION, "data": data.name, "build": library.panel.build}
+    description |= {"people": genotypes.people, "panel": library.panel_fingerprint}
+    (data / DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n")
+    (data / DESCRIPTION).replace(folder / DESCRIPTION)
+    for earlier in folder.glob(f"{_DATA_PREFIX}*"):
+        if earlier != data:
+            shutil.rmtree(earlier, ignore_errors=True)
+
+
+def open_library(source: Any) -> Library:
+    """From a folder, whose arrays are mapped and not read; or from the result of a `library` function."""
+    if not is_path(source):
+        if not isinstance(library := getattr(source, "library", source), Library):
+            raise InputError(
+                f"The library must be a folder or a library function's result, not {type(source).__name__}."
+            )
+        return library
+    folder = Path(source)
+    if not (folder / DESCRIPTION).is_file():
+        raise InputError(
+            f"{folder} is not a library: it has no {DESCRIPTION}. Make one with `kinlocus library build` or `import`, "
+            "or run that command again if it was interrupted."
+        )
+    try:
+        description = json.loads((folder / DESCRIPTION).read_bytes())
+        if (description["format"], description["format_version"]) != (FORMAT, FORMAT_VERSION):
+            raise InputError(
+                f"{folder} has version {description['format_version']} of the library format, and this kinlocus reads "
+                f"version {FORMAT_VERSION}. Use the kinlocus that wrote it, or build it again."
+            )
+        return _read(folder / Path(description["data"]).name, description)
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, EOFError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"The library {folder} is damaged ({error}). Copy it again, or build it anew.") from None
+
+
+def _read(data: Path, description: dict[str, Any]) -> Library:
+    def array(name: str, *kinds: type, length: int | None = None) -> np.ndarray:
+        values = np.asarray(np.load(data / f"{name}.npy", mmap_mode="c"))
+        if values.dtype not in kinds or length not in (None, len(values)):
+            raise ValueError(f"{name}.npy does not fit the other files")
+        return values
+
+    # Open files keep polars from reading a folder's name as a pattern.
+    with (data / "traits.arrow").open("rb") as first, (data / "variants.arrow").open("rb") as second:
+        traits, variants = pl.read_ipc(first), pl.read_ipc(second)
+    count, offsets = variants.height, array("weight_offsets", np.int64, length=traits.height + 1)
+    weights = Weights(
+        offsets,
+        array("weight_variants", np.int32, length=offsets[-1]),
+        array("weight_values", np.float64, length=offsets[-1]),
+    )
+    # The kernels check no bounds.
+    if offsets[0] != 0 or (np.diff(offsets) < 0).any() or weights.variants.view(np.uint32).max() >= count:
+        raise ValueError("weights refer to variants that it does not have")
+    genotypes = PanelGenotypes(
+        array("genotypes", np.uint64, np.float32, length=count),
+        description["people"],
+        array("mean", np.float64, length=count),
+        array("variance", np.float64, length=count),
+        array("incomplete", np.bool_, length=count),
+    )
+    panel, rows = Panel(variants, genotypes, description["build"]), array("panel_rows", np.int32, length=count)
+    values = array("panel_scores", np.float64) if (data / "panel_scores.npy").exists() else None
+    return Library(traits, weights, panel, rows, description["panel"], array("block_starts", np.int64), values)

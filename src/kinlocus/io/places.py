@@ -1,0 +1,68 @@
+"""A variant's place: one number for its chromosome and position, which ascends along the genome. 0 is unknown."""
+
+import numpy as np
+import polars as pl
+
+from kinlocus.errors import InputError
+from kinlocus.io.chromosomes import normalise_name
+from kinlocus.options.builds import normalise_build
+
+POSITION_BITS = 32
+LARGEST_POSITION = (1 << 31) - 1
+_NUMBERS = {"X": 1001, "Y": 1002, "MT": 1003}
+_NAMES = {number: name for name, number in _NUMBERS.items()}
+_MOST_AUTOSOMES = 99
+_PLACE_IN_ID = r"^(?i:chr)?([0-9]{1,2}|X|Y|MT?)[:_]([0-9]+)(?:[:_]|$)"
+
+
+def chromosome_number(name: str | None, autosomes: int = 22) -> int:
+    """0 for a missing name, and for a contig that is no chromosome."""
+    name = normalise_name(name or "", autosomes)
+    return int(name) if name.isdecimal() and int(name) <= _MOST_AUTOSOMES else _NUMBERS.get(name, 0)
+
+
+def chromosome_name(number: int) -> str | None:
+    return _NAMES.get(number, str(number)) if number else None
+
+
+def chromosome_numbers(names: pl.Series, autosomes: int = 22) -> np.ndarray:
+    runs = names.rle().struct
+    distinct = runs["value"].unique().drop_nulls()
+    numbers = pl.Series([chromosome_number(name, autosomes) for name in distinct], dtype=pl.Int64)
+    return np.repeat(runs["value"].replace_strict(distinct, numbers, default=0).to_numpy(), runs["len"].to_numpy())
+
+
+def to_places(chromosomes: np.ndarray, positions: pl.Series) -> np.ndarray:
+    """From chromosome numbers and positions."""
+    values = positions.fill_null(0).to_numpy()
+    return (chromosomes << POSITION_BITS | values) * ((chromosomes > 0) & (values > 0) & (values <= LARGEST_POSITION))
+
+
+def places_in_ids(ids: pl.Series, autosomes: int = 22) -> np.ndarray:
+    """From IDs such as `1:15791:C:T`."""
+    if ids.str.starts_with("rs").all():
+        return np.zeros(len(ids), dtype=np.int64)
+    chromosomes, digits = ids.str.extract_groups(_PLACE_IN_ID).struct.unnest()
+    return to_places(chromosome_numbers(chromosomes, autosomes), digits.cast(pl.Int64, strict=False))
+
+
+def from_places(places: np.ndarray) -> tuple[pl.Series, pl.Series]:
+    """`chromosome` as text and `position`, null where unknown."""
+    return chromosome_names(places >> POSITION_BITS), pl.Series("position", places & LARGEST_POSITION).replace(0, None)
+
+
+def describe_place(place: int) -> str:
+    return f"{chromosome_name(place >> POSITION_BITS)}:{place & LARGEST_POSITION}"
+
+
+def chromosome_names(numbers: np.ndarray) -> pl.Series:
+    names = [chromosome_name(number) for number in range(max(_NUMBERS.values()) + 1)]
+    return pl.Series("chromosome", names, pl.String).gather(numbers)
+
+
+def known_build(stated: object) -> str | None:
+    """The standard name of the build that a file states, unless it says `NR` or something that is no build."""
+    try:
+        return None if stated in (None, "NR", "NA") else normalise_build(stated)
+    except InputError:
+        return None

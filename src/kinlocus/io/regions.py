@@ -1,0 +1,131 @@
+"""Regions of the genome, by name, by coordinates or from a BED file, and a library's LD blocks."""
+
+import logging
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from kinlocus.errors import InputError
+from kinlocus.io.places import LARGEST_POSITION, POSITION_BITS, chromosome_name, chromosome_number, chromosome_numbers
+from kinlocus.io.tables import read_table
+from kinlocus.options.common import as_path
+from kinlocus.scores.clumping import LONGEST_BLOCK
+from kinlocus.scores.scorer import Blocks
+
+logger = logging.getLogger(__name__)
+
+_EXTENDED_MHC = (6, 25_000_000, 34_000_000)
+NAMED_REGIONS = {
+    "apoe": {"GRCh37": (19, 45_147_340, 45_594_595), "GRCh38": (19, 44_644_000, 45_091_400)},
+    "mhc": {"GRCh37": _EXTENDED_MHC, "GRCh38": _EXTENDED_MHC},
+}
+_COORDINATES = re.compile(r"(\w+):(\d+)-(\d+)")
+
+
+def split_regions(words: Sequence[str]) -> list[str]:
+    """Rejoins coordinates that were split at their thousands separators."""
+    joined: list[str] = []
+    for word in words:
+        if joined and re.fullmatch(r"\d{3}(\s*[-\u2013]\s*\d{1,3})?", word) and re.match(r"\w+:\s*\d", joined[-1]):
+            joined[-1] += word
+        else:
+            joined.append(word)
+    return joined
+
+
+def is_named(region: str) -> bool:
+    return region.lower() in NAMED_REGIONS
+
+
+def read_region(region: str, build: str | None) -> np.ndarray:
+    """[intervals, 2]: the first and the last place of each."""
+    if is_named(region):
+        return _named(region.lower(), build)
+    if match := _COORDINATES.fullmatch(re.sub(r"\s", "", region).replace("\u2013", "-")):
+        chromosome, first, last = chromosome_number(match[1]), int(match[2]), int(match[3])
+        if not chromosome or not first <= last <= LARGEST_POSITION:
+            raise InputError(f"--exclude-region {region}: give a chromosome, and a start that is not after the end.")
+        return _interval(chromosome, first, last)
+    if not as_path(region).exists():
+        raise InputError(
+            f"--exclude-region {region!r} is not {', '.join(NAMED_REGIONS)}, coordinates such as 19:45147340-45594595, "
+            "or a BED file."
+        )
+    return read_bed(as_path(region))
+
+
+def read_bed(path: Path) -> np.ndarray:
+    """As `read_region`. A BED file counts from 0 and leaves its ends out. Unplaced contigs are skipped."""
+    table = read_table(path, header=None, expected=["chrom", "chr", "chromosome", "start", "chromstart"])
+    if len(table.columns) < 3 or not len(table):
+        raise InputError(f"{path} is not a BED file: it needs a chromosome, a start and an end on each line.")
+    starts, ends = (table.integers(column) for column in table.columns[1:3])
+    if len(wrong := (~((starts >= 0) & (starts < ends) & (ends <= LARGEST_POSITION)).fill_null(False)).arg_true()):
+        raise table.error(table.columns[2], wrong[0], "is not an end after its start. Correct the line.")
+    chromosomes = chromosome_numbers(table.raw(table.columns[0]))
+    if not chromosomes.any():
+        raise table.error(table.columns[0], 0, "is not a chromosome, and neither is any other in its column.")
+    return (chromosomes[:, None] << POSITION_BITS | np.column_stack([starts + 1, ends]))[chromosomes > 0]
+
+
+def within(places: np.ndarray, intervals: np.ndarray) -> np.ndarray:
+    """A flag for each place. Intervals may overlap."""
+    intervals = intervals[np.argsort(intervals[:, 0])]
+    reach = np.append(-1, np.maximum.accumulate(intervals[:, 1]))
+    return places <= reach[np.searchsorted(intervals[:, 0], places, side="right")]
+
+
+def make_blocks(
+    places: np.ndarray, chromosome_edges: np.ndarray, starts: np.ndarray, intervals: np.ndarray | None
+) -> tuple[Blocks, list[str]]:
+    """Each variant's block, and each block's name.
+
+    Blocks are the user's `intervals`, else those with the panel's `starts`; fixed windows fill in for either. In
+    `places`, a variant of unknown position has its chromosome's position 0, which is a block of its own.
+    """
+    ends = np.maximum.reduceat(places, chromosome_edges[:-1])
+    origins = ends >> POSITION_BITS << POSITION_BITS
+    if intervals is not None or not len(starts):
+        starts = np.concatenate(
+            [np.arange(first + 1, end + 1, LONGEST_BLOCK) for first, end in zip(origins, ends, strict=True)]
+        )
+    if intervals is not None:
+        starts = np.concatenate([starts[~within(starts, intervals)], intervals[:, 0], intervals[:, 1] + 1])
+    starts = np.unique(np.concatenate([starts, origins, origins + 1]))
+    order = None if (places[1:] >= places[:-1]).all() else np.argsort(places, kind="stable")
+    sizes = np.diff(np.searchsorted(places, starts, sorter=order), append=len(places))
+    occupied = sizes > 0
+    of_variant = np.repeat(np.arange(np.count_nonzero(occupied), dtype=np.int32), sizes[occupied])
+    if order is not None:
+        of_variant[order] = of_variant.copy()
+    firsts, lasts = starts[occupied], np.append(starts[1:] - 1, ends[-1])[occupied]
+    chromosomes = np.searchsorted(origins, firsts, side="right") - 1
+    names = [_name(*span) for span in zip(firsts.tolist(), np.minimum(lasts, ends[chromosomes]).tolist(), strict=True)]
+    return Blocks(of_variant, chromosomes), names
+
+
+def _name(first: int, last: int) -> str:
+    chromosome = chromosome_name(first >> POSITION_BITS) or "unknown"
+    return (
+        f"{chromosome}:{first & LARGEST_POSITION}-{last & LARGEST_POSITION}" if last & LARGEST_POSITION else chromosome
+    )
+
+
+def _interval(chromosome: int, first: int, last: int) -> np.ndarray:
+    return np.array([[max(first, 1), last]]) | chromosome << POSITION_BITS
+
+
+def _named(name: str, build: str | None) -> np.ndarray:
+    by_build = NAMED_REGIONS[name]
+    if build is not None and build not in by_build:
+        raise InputError(f"The region {name} is known on {' and '.join(by_build)}, not {build}. Give its coordinates.")
+    if build is not None:
+        return _interval(*by_build[build])
+    if len(set(by_build.values())) > 1:
+        message = (
+            "The genome build is not known, so %s is left out at its place in both GRCh37 and GRCh38. Add --build."
+        )
+        logger.warning(message, name)
+    return np.concatenate([_interval(*region) for region in by_build.values()])

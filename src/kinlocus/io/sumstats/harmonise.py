@@ -1,0 +1,238 @@
+"""The one harmoniser: which variant of a reference each row is about, and whether its effect is for the same allele.
+
+`VariantIndex.locate` looks at one row at a time, so it can run on batches. `align` then decides what only the whole
+file can tell: its strand, its build, its duplicates, and whether its alleles are labelled the right way round.
+"""
+
+import logging
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from kinlocus.errors import InputError
+from kinlocus.io.sumstats.duplicates import judge_repeats, repeated_rows
+from kinlocus.kernels import matching
+from kinlocus.kernels.matching import BY_ID, FLIPPED, IN_PLACE, INDEL, MOVED, PALINDROMIC, SWAPPED
+
+logger = logging.getLogger(__name__)
+
+NOT_FOUND = "not found"
+_UNMATCHED = {
+    matching.NOT_FOUND: NOT_FOUND,
+    matching.ALLELES_DIFFER: "alleles differ",
+    matching.AMBIGUOUS: "fits several variants",
+}
+_KEPT = {
+    0: "same alleles",
+    SWAPPED: "swapped alleles",
+    FLIPPED: "other strand",
+    FLIPPED | SWAPPED: "other strand, swapped",
+}
+_LONE_ALLELE = 128
+_ENOUGH_SNPS, _STRAY_SHARE = 5, 0.02
+_DECIDING_MAF, _CONTRADICTING_MAF = 0.4, 0.3
+_FREQUENCIES_COMPARED = 50_000
+_FORWARD, _REVERSE, _UNKNOWN = range(3)
+
+
+class VariantIndex:
+    """`variants` has `id`, `place`, `effect_allele` and `other_allele`, in order of place."""
+
+    def __init__(self, variants: pl.DataFrame, frequency: np.ndarray | None = None) -> None:
+        self.variants, self.frequency = variants, frequency
+        self._keys = _keys(variants)
+        self._bases = tuple(_hashes(pl.Series(list("ACGT"))))
+        self._table = np.zeros(2 * variants.height + 1, dtype=np.uint64)
+        matching.index_ids(self._keys[0], self._table)
+
+    def __len__(self) -> int:
+        return self.variants.height
+
+    def locate(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """`rows`, which have the same four columns, with `variant` (negative if there is none) and `flags`."""
+        ids, places, effects, others = _keys(rows)
+        variant, flags = np.empty(rows.height, dtype=np.int32), np.zeros(rows.height, dtype=np.uint8)
+        matching.match_variants(ids, places, effects, others, self._table, self._keys, self._bases, variant, flags)
+        if rows["other_allele"].has_nulls():
+            flags[others == 0] |= _LONE_ALLELE
+        return rows.with_columns(variant=variant, flags=flags)
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """The rows that are kept. No variant has two in one group."""
+
+    rows: np.ndarray
+    """A flag for each row."""
+    variants: np.ndarray
+    signs: np.ndarray
+    """-1 where the row's effect allele is the reference's other one. Negate beta and z, and mirror the frequency."""
+    counts: dict[str, int]
+    """Every row, by what became of it."""
+    in_same_build: bool | None
+    """None where nothing tells."""
+
+
+def align(
+    located: pl.DataFrame,
+    index: VariantIndex,
+    name: str,
+    *,
+    value: str,
+    group: str | None = None,
+    as_written: bool = False,
+    builds: tuple[str | None, str | None] = (None, None),
+) -> Alignment:
+    """`located` also has `frequency`, and the signed `value` by which duplicates are compared.
+
+    Rows of each `group`, a column of small integers, may have their own strand, and are no duplicates of others.
+    Rows match by position only if neither the IDs' positions nor the `builds` stated for both sides speak against it.
+    With `as_written`, as in the original BADGERS, rows match by ID alone and all are taken to be on one strand.
+    """
+    variants, flags = located["variant"].to_numpy(), located["flags"].to_numpy().copy()
+    groups = None if group is None else located[group].to_numpy().astype(np.int64)
+    kept, counts = variants >= 0, Counter[str]()
+    counts.update({reason: int(np.count_nonzero(variants == code)) for code, reason in _UNMATCHED.items()})
+
+    def drop(rows: np.ndarray, reason: str) -> None:
+        counts[reason] += int(np.count_nonzero(kept[rows]))
+        kept[rows] = False
+
+    def having(wanted: int, unwanted: int = 0) -> np.ndarray:
+        return kept & (flags & (wanted | unwanted) == wanted)
+
+    in_place, moved = (np.count_nonzero(having(BY_ID | flag)) for flag in (IN_PLACE, MOVED))
+    in_same_build = bool(in_place > moved) if in_place + moved else None
+    if in_same_build is None and all(builds) and builds[0] != builds[1]:
+        in_same_build = False
+    if as_written or in_same_build is False:
+        drop(np.flatnonzero(having(0, BY_ID)), NOT_FOUND)
+    if as_written:
+        drop(np.flatnonzero(having(FLIPPED)), "other strand")
+    else:
+        telling = having(0, PALINDROMIC | INDEL)
+        strands = _strands(telling, having(FLIPPED), groups)
+        lone = np.flatnonzero(having(_LONE_ALLELE, PALINDROMIC | INDEL))
+        against = np.where(flags[lone] & FLIPPED, strands[lone] != _REVERSE, strands[lone] == _REVERSE)
+        drop(lone[against], "no other allele to confirm the strand")
+        comparable = _frequencies_agree(located, index, np.flatnonzero(telling), flags, name)
+        twins = np.flatnonzero(having(PALINDROMIC))
+        agreement, margin = _compare_frequencies(located, index, twins, flags, comparable)
+        is_unknown, is_reverse = strands[twins] == _UNKNOWN, strands[twins] == _REVERSE
+        drop(twins[is_unknown & ~(margin > 0.5 - _DECIDING_MAF)], "A/T or C/G on an unknown strand")
+        contradicted = ~is_unknown & (margin > 0.5 - _CONTRADICTING_MAF) & ((agreement < 0) != is_reverse)
+        drop(twins[contradicted], "A/T or C/G whose frequency contradicts the strand")
+        flags[twins[np.where(is_unknown, agreement < 0, is_reverse)]] ^= SWAPPED | FLIPPED
+
+    signs = 1 - 2 * (flags & SWAPPED).view(np.int8)
+    keys = variants[kept] if groups is None else groups[kept] * len(index) + variants[kept]
+    if len(repeats := repeated_rows(keys)):
+        rows = np.flatnonzero(kept)[repeats]
+        # T/TG and TG/T at one position are two variants, so for them the order of the alleles counts.
+        rank = 2 * (flags[rows] & BY_ID > 0) + (flags[rows] & (INDEL | SWAPPED) != INDEL | SWAPPED)
+        values = located[value].gather(rows) * signs[rows]
+        reasons = judge_repeats(pl.DataFrame({"key": keys[repeats], "value": values, "rank": rank}))
+        for reason in reasons.drop_nulls().unique(maintain_order=True):
+            drop(rows[(reasons == reason).fill_null(False).to_numpy()], reason)
+    matches = {label: int(np.count_nonzero(having(kind, SWAPPED | FLIPPED))) for kind, label in _KEPT.items()}
+    return Alignment(kept, variants[kept], signs[kept], dict(+Counter(matches | counts)), in_same_build)
+
+
+def describe_counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items())
+
+
+def explain_few_matches(examples: pl.DataFrame, index: VariantIndex, counts: dict[str, int], reference: str) -> str:
+    """The likely cause, from some of a file's rows and what became of them all."""
+    ids, known_ids = examples["id"].drop_nulls(), index.variants["id"].drop_nulls()
+    refused = {reason: count for reason, count in counts.items() if reason not in (NOT_FOUND, *_KEPT.values())}
+    if sum(refused.values()) > sum(counts.get(label, 0) for label in _KEPT.values()) + 0.02 * len(index):
+        return f"Most rows that were found were dropped ({describe_counts(refused)}). Check the allele columns."
+    if len(ids) and len(known_ids) and ids.str.starts_with("rs").any() and known_ids.str.starts_with("rs").any():
+        return (
+            f"Both have rsIDs, so the file probably holds only part of the genome, or other variants than {reference}."
+        )
+    styles = (
+        f"IDs differ in style ({ids[0] if len(ids) else 'none'} against {known_ids[0] if len(known_ids) else 'none'})"
+    )
+    if (examples["place"] > 0).any():
+        if (index.variants["place"] > 0).any():
+            return (
+                f"{styles}, and positions are probably on another genome build than those of {reference}. Lift the "
+                "file over with `kinlocus sumstats --chain`, or give it rsIDs."
+            )
+        return f"{styles}, and {reference} has no positions. Give the file rsIDs."
+    return f"{styles}, and the file has no positions. Give it positions, or IDs like those of {reference}."
+
+
+def _hashes(text: pl.Series) -> np.ndarray:
+    hashes = text.hash()
+    return _read_only(hashes.set(text.is_null(), 0) if text.has_nulls() else hashes)
+
+
+def _read_only(values: pl.Series) -> np.ndarray:
+    """Whether or not polars had to copy them, so that the kernels compile once."""
+    array = values.to_numpy()
+    array.flags.writeable = False
+    return array
+
+
+def _keys(rows: pl.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    places = _read_only(rows["place"])
+    return _hashes(rows["id"]), places, _hashes(rows["effect_allele"]), _hashes(rows["other_allele"])
+
+
+def _strands(telling: np.ndarray, flipped: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """For each row, the one strand that the SNPs of its group show, or those of the file if the group has too few."""
+
+    def strand(total: np.ndarray, reverse: np.ndarray) -> np.ndarray:
+        shown = [total < _ENOUGH_SNPS, reverse <= _STRAY_SHARE * total, reverse >= (1 - _STRAY_SHARE) * total]
+        return np.select(shown, [_UNKNOWN, _FORWARD, _REVERSE], _UNKNOWN).astype(np.int8)
+
+    overall = strand(np.array(np.count_nonzero(telling)), np.array(np.count_nonzero(flipped)))
+    if groups is None:
+        return np.broadcast_to(overall, len(telling))
+    total, reverse = np.bincount(groups, telling), np.bincount(groups, flipped)
+    return np.where(total < _ENOUGH_SNPS, overall, strand(total, reverse))[groups]
+
+
+def _centred_frequencies(
+    located: pl.DataFrame, index: VariantIndex, rows: np.ndarray, flags: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The file's and the reference's, of the same allele, less one half. NaN where either is unknown."""
+    if index.frequency is None or not located["frequency"].count():
+        return np.full(len(rows), np.nan), np.full(len(rows), np.nan)
+    theirs = located["frequency"].gather(rows).to_numpy() - 0.5
+    theirs = np.where(np.abs(theirs) <= 0.5, np.where(flags[rows] & SWAPPED, -theirs, theirs), np.nan)
+    return theirs, index.frequency[located["variant"].gather(rows).to_numpy()] - 0.5
+
+
+def _compare_frequencies(
+    located: pl.DataFrame, index: VariantIndex, rows: np.ndarray, flags: np.ndarray, comparable: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """A number that is positive where both frequencies lie on one side of a half, and how far the nearer one does."""
+    theirs, ours = _centred_frequencies(located, index, rows, flags)
+    return theirs * ours, np.minimum(np.abs(theirs), np.abs(ours)) if comparable else np.full(len(rows), np.nan)
+
+
+def _frequencies_agree(
+    located: pl.DataFrame, index: VariantIndex, rows: np.ndarray, flags: np.ndarray, name: str
+) -> bool:
+    """The correlation is taken about one half, so that it does not depend on which allele the reference counts."""
+    theirs, ours = _centred_frequencies(located, index, rows[:: len(rows) // _FREQUENCIES_COMPARED + 1], flags)
+    theirs, ours = theirs[~np.isnan(theirs)], ours[~np.isnan(theirs)]
+    if len(theirs) < _ENOUGH_SNPS or not (scale := math.sqrt((theirs**2).sum() * (ours**2).sum())):
+        return True
+    correlation = (theirs * ours).sum() / scale
+    finding = f"{name}: allele frequencies have a correlation of {correlation:.2f} with the panel's."
+    if correlation * math.sqrt(len(theirs)) < -2:
+        raise InputError(
+            f"{finding} The two allele columns are probably the wrong way round, which would reverse every effect. "
+            "Name the right one with --effect-allele-column; or, if the frequency is the other allele's, remove it."
+        )
+    if correlation < 0.9:
+        logger.warning("%s Check that the ancestries match, and that the frequency is the effect allele's.", finding)
+    return bool(correlation >= 0.6)

@@ -1,0 +1,218 @@
+"""The one reader of summary statistics."""
+
+import itertools
+import logging
+import math
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from kinlocus.errors import InputError
+from kinlocus.io.places import known_build
+from kinlocus.io.sumstats.checks import check_columns
+from kinlocus.io.sumstats.dialects import KNOWN_NAMES, Dialect, recognise
+from kinlocus.io.sumstats.rows import OTHER_TEST, Cells, standardise
+from kinlocus.io.table_source import is_path
+from kinlocus.io.tables import Table, TableFile, open_table
+from kinlocus.options.sumstats import ColumnOptions
+from kinlocus.parallel import ordered_map
+from kinlocus.scores.significance import neg_log10_p
+
+logger = logging.getLogger(__name__)
+
+_ROWS_CHECKED = 2000
+_SUFFIXES = r"(\.(gz|bgz|zst|bz2|xz|tsv|txt|csv|tbl|xlsx|vcf|sumstats|h))+$"
+
+
+@dataclass(frozen=True)
+class Sumstats:
+    """Every row has a z, an effect allele, and an ID or a place. Other values are null where unknown.
+
+    The columns are `line`, `id`, `place`, `effect_allele`, `other_allele`, `beta`, `standard_error`, `z`, `frequency`,
+    `n` and, if it was asked for, `neg_log10_p`.
+    """
+
+    rows: pl.DataFrame
+    dropped: pl.DataFrame
+    """The same columns, and `reason`."""
+    count: int
+    """Rows in the file."""
+
+    def dropped_counts(self) -> dict[str, int]:
+        return dict(self.dropped["reason"].value_counts(sort=True).iter_rows())
+
+
+@dataclass(frozen=True)
+class SumstatsFile:
+    """Summary statistics whose header has been understood."""
+
+    table: TableFile
+    dialect: Dialect
+    description: Mapping[str, Any]
+    """From the YAML file that GWAS-SSF keeps beside its table."""
+    autosomes: int
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+    @property
+    def build(self) -> str | None:
+        """Where the dialect or the description tells."""
+        return self.dialect.build or known_build(self.description.get("genome_assembly"))
+
+    def read(
+        self,
+        *,
+        extras: Collection[str] = (),
+        p_max: float | None = None,
+        narrow: Callable[[pl.DataFrame], pl.DataFrame] | None = None,
+        threads: int = 1,
+    ) -> Sumstats:
+        """`extras` may hold "p" and "n", which are otherwise read only where z needs them.
+
+        To save time and memory, `p_max` keeps only rows with such a P, and `narrow` maps each batch of usable rows.
+        """
+        unread = () if "n" in extras or not self.dialect.columns.keys() & {"beta", "or"} else ("n", "cases", "controls")
+        columns = {quantity: source for quantity, source in self.dialect.columns.items() if quantity not in unread}
+        needed = [[source] if isinstance(source, str) else source.meta.root_names() for source in columns.values()]
+        batches = self.table.batches(list(itertools.chain(*needed)))
+        first = next(batches)
+        sample = Cells(first.filter(np.arange(len(first)) % (len(first) // _ROWS_CHECKED + 1) == 0), columns)
+        check_columns(sample, self.dialect)
+        digits, least = sample.has_digits_for_bases(), None if p_max is None else -math.log10(p_max) - 1e-12
+
+        def convert(table: Table) -> _Batch:
+            cells, passed_over = Cells(table, columns, self.autosomes), pl.Series(dtype=pl.UInt64)
+            if least is not None:
+                cells, passed_over = _significant(cells, least)
+            rows = standardise(cells, digits=digits, with_p="p" in extras or least is not None)
+            if least is not None:
+                rows = rows.with_columns(key=_row_keys(cells)).filter((pl.col("neg_log10_p") >= least).fill_null(True))
+            dropped = rows.clear()
+            if rows["reason"].count():
+                rows, dropped = rows.filter(rows["reason"].is_null()), rows.filter(rows["reason"].is_not_null())
+            sizes = rows["z"].abs()
+            largest = sizes.filter(sizes.is_finite()).max()
+            rows = rows.drop("reason")
+            return _Batch(narrow(rows) if narrow else rows, dropped, len(table), largest or 0.0, passed_over)
+
+        parts = list(ordered_map(convert, itertools.chain([first], batches), threads))
+        rows, dropped = pl.concat(part.rows for part in parts), pl.concat(part.dropped for part in parts)
+        if least is not None:
+            rows, dropped = _drop_contradicted(rows, dropped, pl.concat(part.passed_over for part in parts))
+        read = Sumstats(self._bound_z(rows, parts), dropped, sum(part.count for part in parts))
+        self._check_count(read)
+        return read
+
+    def _bound_z(self, rows: pl.DataFrame, parts: list["_Batch"]) -> pl.DataFrame:
+        """A P of 0 says only that z is beyond any other in the file."""
+        if not (count := rows["z"].is_infinite().sum()):
+            return rows
+        largest = max(part.largest_z for part in parts)
+        logger.warning("%s: %d rows have a P of 0 and no SE. They get its largest z, %.1f.", self.name, count, largest)
+        unbounded = pl.col("z").is_infinite()
+        bounded = {
+            "z": pl.col("z").sign() * largest,
+            "standard_error": pl.col("beta").abs() / largest,
+            "neg_log10_p": pl.lit(float(neg_log10_p(np.array(largest))) + 1e-9),
+        }
+        return rows.with_columns(
+            pl.when(unbounded).then(value).otherwise(name).alias(name)
+            for name, value in bounded.items()
+            if name in rows
+        )
+
+    def _check_count(self, read: Sumstats) -> None:
+        if not read.count:
+            raise InputError(f"{self.name} has a header but no rows.")
+        if read.dropped.height == read.count:
+            line, reason = read.dropped.select("line", "reason").row(0)
+            raise InputError(f"{self.name} has no usable row. Line {line}: {reason}. Check which column is which.")
+        faulty = read.dropped.filter(pl.col("reason") != OTHER_TEST)
+        if faulty.height > 0.1 * read.count:
+            line, reason = faulty.select("line", "reason").row(0)
+            share = f"{faulty.height:,} of {read.count:,}"
+            logger.warning("%s: %s rows are not usable, such as line %d: %s.", self.name, share, line, reason)
+
+
+@dataclass(frozen=True)
+class _Batch:
+    rows: pl.DataFrame
+    dropped: pl.DataFrame
+    count: int
+    largest_z: Any
+    passed_over: pl.Series
+
+
+def named_columns(options: ColumnOptions) -> dict[str, str]:
+    """The user's columns, by quantity."""
+    given = {option.name: getattr(options, option.name) for option in fields(ColumnOptions)}
+    return {name.removesuffix("_column"): column for name, column in given.items() if column is not None}
+
+
+def open_sumstats(
+    source: Any,
+    columns: Mapping[str, str],
+    *,
+    name: str = "The summary statistics",
+    if_present: Mapping[str, str] | None = None,
+    only_named: bool = False,
+    autosomes: int = 22,
+) -> SumstatsFile:
+    """Reads the header of a file or a table in memory, which messages call `name`.
+
+    `columns` are the user's. So are `if_present`, named once for many files that may differ in dialect.
+    """
+    if_present = if_present or {}
+    table = open_table(source, expected={*KNOWN_NAMES, *columns.values(), *if_present.values()}, name=name)
+    columns = {quantity: column for quantity, column in if_present.items() if table.find(column)} | dict(columns)
+    return SumstatsFile(table, recognise(table, columns, only_named=only_named), _description(source), autosomes)
+
+
+def name_of(source: Any, otherwise: str) -> str:
+    """A file's name without the endings that say only how it is stored."""
+    return (re.sub(_SUFFIXES, "", Path(source).name, flags=re.IGNORECASE) if is_path(source) else "") or otherwise
+
+
+def _description(source: Any) -> Mapping[str, Any]:
+    if not is_path(source) or not (path := Path(f"{source}-meta.yaml")).is_file():
+        return {}
+    import yaml
+
+    try:
+        description = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML ({str(error).splitlines()[0]}). Correct or move it.") from None
+    return description if isinstance(description, dict) else {}
+
+
+def _row_keys(cells: Cells) -> pl.Series:
+    """The same for two rows about one variant, in either order of alleles."""
+    place = ("chromosome", "position") if "position" in cells and "chromosome" in cells else ("id",)
+    keys = cells.raw("effect_allele").hash().to_numpy() + cells.raw("other_allele").hash().to_numpy()
+    for seed, quantity in enumerate(place, start=1):
+        keys += cells.raw(quantity).hash(seed).to_numpy()
+    return pl.Series(keys)
+
+
+def _significant(cells: Cells, least: float) -> tuple[Cells, pl.Series]:
+    """The rows that may pass, and the keys of the others."""
+    fails = cells.neg_log10_p().is_between(0, least, closed="left").fill_null(False)
+    is_same_test = cells.raw("test").is_null() | (cells.raw("test") == "ADD")
+    return cells.filter(~fails), _row_keys(cells).filter(fails & is_same_test)
+
+
+def _drop_contradicted(
+    rows: pl.DataFrame, dropped: pl.DataFrame, passed_over: pl.Series
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A variant that is listed twice, once on each side of the threshold, is a conflict like any other."""
+    twins = passed_over.filter(passed_over.is_in(rows["key"].implode()))
+    contradicted = rows["key"].is_in(twins.implode())
+    conflicts = rows.filter(contradicted).with_columns(reason=pl.lit("conflicting duplicate", dropped["reason"].dtype))
+    return rows.filter(~contradicted).drop("key"), pl.concat([dropped, conflicts], how="diagonal").drop("key")

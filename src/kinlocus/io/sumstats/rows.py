@@ -1,0 +1,198 @@
+"""From a batch of text to rows of numbers, whatever the dialect."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from kinlocus.io.places import chromosome_numbers, places_in_ids, to_places
+from kinlocus.io.table_layout import column_key
+from kinlocus.io.tables import Table
+from kinlocus.scores.significance import neg_log10_p, size_of_z
+
+OTHER_TEST = "not the additive test"
+REASONS = pl.Enum(
+    [
+        OTHER_TEST,
+        "no ID and no position",
+        "no effect allele",
+        "identical alleles",
+        "P outside 0 to 1",
+        "standard error not above 0",
+        "no usable effect, standard error or P",
+        "effect far larger than its P allows",
+        "conflicting duplicate",
+    ]
+)
+"""Why a row is dropped. It gets the first that applies."""
+
+SURELY_EXACT_P = 15.0
+"""Programs put a floor under P, the highest of them at 1e-16. A smaller P may be only a bound."""
+
+_NOTABLE_Z = 3.0
+_Z_OF_95_PERCENT = 1.959964
+_ADDITIVE = r"^ADD(-CONDTL|-WGR.*)?$"
+_DIGIT_BASES = {"1": "A", "2": "C", "3": "G", "4": "T"}
+
+
+class Cells:
+    """A batch's cells by quantity. Nothing is cast until it is asked for."""
+
+    def __init__(self, table: Table, columns: Mapping[str, str | pl.Expr], autosomes: int = 22) -> None:
+        self.table, self._autosomes = table, autosomes
+        self._sources = columns
+        keyed = table.frame.rename(column_key)
+        derived = {name: source for name, source in columns.items() if isinstance(source, pl.Expr)}
+        if derived:
+            keyed = keyed.with_columns(**{f"\0{name}": source for name, source in derived.items()})
+        named = {name: keyed[source if isinstance(source, str) else f"\0{name}"] for name, source in columns.items()}
+        self._named = replace(table, columns=list(named), frame=pl.DataFrame(named))
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __contains__(self, quantity: str) -> bool:
+        return quantity in self._sources
+
+    def filter(self, rows: pl.Series) -> "Cells":
+        return self if rows.all() else Cells(self.table.filter(rows), self._sources, self._autosomes)
+
+    def raw(self, quantity: str) -> pl.Series:
+        return self._named.raw(quantity) if quantity in self else self._nulls(pl.String)
+
+    def text(self, quantity: str) -> pl.Series:
+        return self._named.text(quantity) if quantity in self else self._nulls(pl.String)
+
+    def numbers(self, quantity: str, rows: pl.Series | None = None) -> pl.Series:
+        """Null where a cell is no number, and outside `rows`."""
+        if quantity not in self or (rows is not None and not rows.any()):
+            return self._nulls(pl.Float64)
+        if rows is None or rows.all():
+            return self._named.numbers(quantity, strict=False)
+        some = replace(self._named, frame=self.raw(quantity).filter(rows).to_frame())
+        return self._nulls(pl.Float64).scatter(rows.arg_true(), some.numbers(quantity, strict=False))
+
+    def ids(self) -> pl.Series:
+        ids = self.text("id")
+        return ids.fill_null(self.text("second_id")) if ids.has_nulls() and "second_id" in self else ids
+
+    def places(self, ids: pl.Series) -> np.ndarray:
+        if "chromosome" not in self or "position" not in self:
+            return places_in_ids(ids, self._autosomes)
+        chromosomes = chromosome_numbers(self.raw("chromosome"), self._autosomes)
+        return to_places(chromosomes, self._named.integers("position", strict=False))
+
+    def alleles(self, quantity: str, *, digits: bool = False) -> pl.Series:
+        """In upper case. With `digits`, 1 to 4 stand for A, C, G and T."""
+        alleles = self.raw(quantity)
+        if digits:
+            return alleles.replace(_DIGIT_BASES)
+        # Most files need no change, and finding that out costs far less than changing case.
+        if not alleles.str.join("").cast(pl.Binary).item().translate(None, b"ACGT"):
+            return alleles
+        return self.text(quantity).str.to_uppercase()
+
+    def has_digits_for_bases(self) -> bool:
+        """plink's 1 and 2 alone are only labels."""
+        seen = {*self.text("effect_allele").unique(), *self.text("other_allele").unique()} - {None}
+        return seen <= _DIGIT_BASES.keys() and bool(seen & {"3", "4"})
+
+    def neg_log10_p(self) -> pl.Series:
+        """Infinite for a P of 0, and negative for one outside 0 to 1. One too small for a float keeps its value."""
+        values = self.numbers("p")
+        logs = -values.log10()
+        if (values < 1e-300).any():
+            tiny = (values < 1e-300).arg_true()
+            parts = self.raw("p").gather(tiny).str.replace(",", ".").str.extract_groups(r"^([^eE]+)[eE](.+)$")
+            mantissa, exponent = parts.struct.unnest().cast(pl.Float64, strict=False)
+            logs = logs.scatter(tiny, (-mantissa.log10() - exponent).fill_null(logs.gather(tiny))).fill_nan(-1.0)
+        if "log10p" in self and logs.has_nulls():
+            logs = logs.fill_null(self.numbers("log10p"))
+        return logs
+
+    def effects(self) -> tuple[pl.Series, pl.Series]:
+        """Beta and its standard error, from a ratio or a 95% interval where they are not given."""
+        beta, error = self.numbers("beta"), self.numbers("se")
+        if "or" in self and beta.has_nulls():
+            beta = beta.fill_null(self.numbers("or").log().fill_nan(None))
+        if "lower" in self and error.has_nulls():
+            lower, upper = (self.numbers(end, error.is_null()) for end in ("lower", "upper"))
+            # Files give the interval of either beta or the ratio under the same names; its middle tells which.
+            of_ratio = ((lower * upper).log() / 2 - beta).abs() < ((lower + upper) / 2 - beta).abs()
+            width = (upper / lower).log().zip_with((of_ratio & (lower > 0) & (upper > 0)), upper - lower)
+            error = error.fill_null(width.abs() / (2 * _Z_OF_95_PERCENT))
+        return beta, error
+
+    def sample_sizes(self) -> pl.Series:
+        sizes = (
+            self.numbers("n")
+            if "cases" not in self or "n" in self
+            else self.numbers("cases") + self.numbers("controls")
+        )
+        return _where(sizes, sizes.is_between(1, 1e10))
+
+    def _nulls(self, kind: type[pl.DataType]) -> pl.Series:
+        return pl.repeat(None, len(self), dtype=kind, eager=True)
+
+
+def standardise(cells: Cells, *, digits: bool, with_p: bool) -> pl.DataFrame:
+    """One row for each of the batch's, with a `reason` where it is not to be used.
+
+    z is beta / SE, else the file's z, else that of P with beta's sign; it is infinite where only a P of 0 is given.
+    Unless `with_p`, a P is read only where z needs it, since that saves a third of the casting.
+    """
+    ids = cells.ids()
+    places = cells.places(ids)
+    effect, other = (cells.alleles(quantity, digits=digits) for quantity in ("effect_allele", "other_allele"))
+    beta, error = cells.effects()
+    has_bad_error = error <= 0
+    beta, error = _where(beta, beta.is_finite()), _where(error, error.is_finite() & ~has_bad_error)
+    z = beta / error
+    if "z" in cells and z.has_nulls():
+        given = cells.numbers("z", z.is_null())
+        z = z.fill_null(_where((given.abs() * beta.sign()).zip_with(beta != 0, given), given.is_finite()))
+    checked = pl.repeat(True, len(cells), eager=True) if with_p else (z.abs() > _NOTABLE_Z).fill_null(True)
+    at = checked.arg_true()
+    completed, logs, exceeds_p = _with_p(cells.filter(checked), beta.filter(checked), z.filter(checked))
+    z = z.scatter(at, completed) if z.has_nulls() else z
+    if error.has_nulls():
+        error = error.fill_null(_where(beta / z, (beta / z).is_finite() & (beta / z > 0)))
+    if beta.has_nulls():
+        beta = beta.fill_null(z * error)
+    faults: list[Any] = [
+        (~cells.raw("test").str.contains(_ADDITIVE)).arg_true() if "test" in cells else [],
+        (ids.is_null() & pl.Series(places == 0)).arg_true() if ids.has_nulls() else [],
+        effect.is_null().arg_true(),
+        (effect == other).arg_true(),
+        at.filter(logs < 0),
+        (has_bad_error & (z.is_null() | (beta == 0))).arg_true() if has_bad_error.any() else [],
+        z.is_null().arg_true(),
+        at.filter(exceeds_p),
+    ]
+    reasons = pl.Series(dtype=REASONS).clear(len(cells))
+    for reason, rows in reversed(list(zip(REASONS.categories, faults, strict=False))):
+        reasons = reasons.scatter(rows, reason) if len(rows) else reasons
+    columns = {"line": cells.table.lines, "id": ids, "place": places, "effect_allele": effect, "other_allele": other}
+    columns |= {"beta": beta, "standard_error": error, "z": z, "frequency": cells.numbers("frequency")}
+    return pl.DataFrame(
+        columns | {"n": cells.sample_sizes(), **({"neg_log10_p": logs} if with_p else {}), "reason": reasons}
+    )
+
+
+def _with_p(cells: Cells, beta: pl.Series, z: pl.Series) -> tuple[pl.Series, pl.Series, pl.Series]:
+    """z and -log10 P, each completed from the other, and whether z is far beyond the most that its P allows."""
+    logs = cells.neg_log10_p()
+    exceeds_p = (logs < SURELY_EXACT_P) & (z.abs() > _NOTABLE_Z + 2 * (2 * math.log(10) * logs.clip(0)).sqrt())
+    if len(from_p := (z.is_null() & (logs >= 0) & beta.is_not_null()).arg_true()):
+        sizes = pl.Series(size_of_z(logs.gather(from_p).to_numpy()))
+        z = z.scatter(from_p, (sizes * beta.gather(from_p).sign()).fill_nan(None))
+    if len(from_z := ((logs.is_null() | logs.is_infinite()) & z.is_finite()).arg_true()):
+        logs = logs.scatter(from_z, neg_log10_p(z.gather(from_z).to_numpy()))
+    return z, logs, exceeds_p
+
+
+def _where(values: pl.Series, condition: pl.Series) -> pl.Series:
+    return values if condition.all() else values.set(~condition.fill_null(False), None)

@@ -1,0 +1,42 @@
+"""Lead variants and LD blocks. A variant's place is a number that ascends along the genome."""
+
+import numpy as np
+
+from kinlocus.kernels.linkage import assign_leads, linkage_across_gaps
+from kinlocus.scores.genotypes import PanelGenotypes
+
+SHORTEST_BLOCK, LONGEST_BLOCK = 1_000_000, 3_000_000
+_SPACING, _NEIGHBOURS, _REACH, _LEAST_R2 = 10_000, 20, 1_000_000, 0.1
+
+
+def clump(
+    genotypes: PanelGenotypes, places: np.ndarray, neg_log10_p: np.ndarray, z: np.ndarray, *, radius: int, r2: float
+) -> np.ndarray:
+    """The index of each variant's lead, as plink 1.9's --clump chooses it.
+
+    Among equal P the larger z leads, since many programs print one smallest P for a whole peak.
+    """
+    order = np.lexsort((-np.abs(z), -neg_log10_p))
+    return assign_leads(genotypes.rows, genotypes.people, places, order, int(radius), float(r2))
+
+
+def block_starts(genotypes: PanelGenotypes, places: np.ndarray) -> np.ndarray:
+    """The place at which each LD block begins.
+
+    Each block ends, 1 to 3 Mb after its start, in the gap that the least LD spans. LD is measured between the most
+    variable variants of 10 kb windows.
+    """
+    windows = places // _SPACING
+    firsts = np.flatnonzero(np.diff(windows, prepend=-1))
+    largest = np.repeat(np.maximum.reduceat(genotypes.variance, firsts), np.diff(firsts, append=len(places)))
+    markers = np.flatnonzero(genotypes.variance == largest)
+    markers = markers[np.diff(windows[markers], prepend=-1) > 0]
+    spots, edges = places[markers], places[firsts]
+    across = linkage_across_gaps(genotypes.rows[markers], genotypes.people, spots, _REACH, _NEIGHBOURS, _LEAST_R2)
+    gaps = np.diff(spots, prepend=0)
+    starts = [0]
+    while (first := np.searchsorted(spots, spots[starts[-1]] + SHORTEST_BLOCK)) < len(spots):
+        stop = min(np.searchsorted(spots, spots[starts[-1]] + LONGEST_BLOCK) + 1, len(spots))
+        starts.append(first + np.lexsort((-gaps[first:stop], across[first:stop]))[0])
+    # A gap longer than a block, such as that between chromosomes, is always a boundary.
+    return edges[np.union1d(starts, np.flatnonzero(gaps > LONGEST_BLOCK))]

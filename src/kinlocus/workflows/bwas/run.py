@@ -1,0 +1,172 @@
+"""The order of steps in `bwas`, and its result."""
+
+import difflib
+import logging
+from collections import Counter
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from kinlocus import progress
+from kinlocus.errors import InputError
+from kinlocus.io.library.store import OK, Library, open_library
+from kinlocus.io.p_values import with_exact_p
+from kinlocus.io.run_folder import open_run
+from kinlocus.io.sumstats.reader import name_of, named_columns, open_sumstats
+from kinlocus.io.table_source import is_path
+from kinlocus.io.tables import read_table
+from kinlocus.options.bwas import BwasOptions
+from kinlocus.options.common import as_list, as_names, as_path, as_paths
+from kinlocus.options.limits import check_limits
+from kinlocus.report.bwas import BwasTables, summarise, write_bwas_report
+from kinlocus.report.figures import start_importing
+from kinlocus.workflows.bwas import tables
+from kinlocus.workflows.bwas.follow_ups import follow_up
+from kinlocus.workflows.bwas.scanner import Scanner, Source
+from kinlocus.workflows.command import command
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, repr=False)
+class BwasResult(BwasTables):
+    path: Path | None
+    failures: dict[str, str]
+    """The outcomes that could not be scanned, and why."""
+
+    def summary(self) -> str:
+        failed = [f"{outcome} failed: {problem}" for outcome, problem in self.failures.items()]
+        return "\n".join([*summarise(self), *failed, *([f"Written to {self.path}"] if self.path else [])])
+
+    __repr__ = summary
+
+
+@command(BwasOptions)
+def bwas(options: BwasOptions) -> BwasResult:
+    """Tests every score of a library against outcome GWAS, and follows up the significant ones."""
+    _check(options)
+    library = _chosen_scores(open_library(options.library), options)
+    named = _indices(library.traits["trait"], as_names(options.condition), "--condition")
+    studies = _studies(options)
+    inputs = [as_path(region) for region in as_names(options.exclude_region) if as_path(region).is_file()]
+    with open_run("bwas", options, [*inputs, *([options.library] if is_path(options.library) else [])]) as run:
+        if run.path is not None:
+            start_importing()
+        scanner = Scanner(library, options)
+        parts, failures = [], {}
+        with progress.track("Scanning outcomes", len(studies)) as advance:
+            for sources in studies:
+                try:
+                    parts.append(_analyse(scanner, sources, named, options))
+                except InputError as error:
+                    failures[sources[0].name] = str(error)
+                    if len(failures) == len(studies):
+                        raise
+                    logger.warning("%s failed: %s", sources[0].name, error)
+                advance(1)
+        joined = {name: pl.concat(part[name] for part in parts) for name in parts[0]}
+        joined |= {name: tables.finish(joined[name]) for name in joined.keys() & {"associations", "meta"}}
+        result = BwasResult(**{"meta": None, "enrichment": None} | joined, path=run.path, failures=failures)  # type: ignore[arg-type]
+        for name in (field.name for field in fields(BwasTables) if field.name in joined):
+            run.write_table(f"{name}.tsv", with_exact_p(joined[name]))
+        counts = {"scores": len(library.weights), "variants": len(library.panel.index), "outcomes": len(parts)}
+        run.record(counts=counts, failures=failures)
+        write_bwas_report(run, result, options)
+    return result
+
+
+def _analyse(
+    scanner: Scanner, sources: list[Source], named: np.ndarray, options: BwasOptions
+) -> dict[str, pl.DataFrame]:
+    """The tables of one outcome and its replications."""
+    scans = scanner.scan(sources)
+    roles = [tables.DISCOVERY, *[tables.REPLICATION] * (len(scans) - 1)]
+    single = [tables.association_table(scanner, *pair, options.alpha) for pair in zip(scans, roles, strict=True)]
+    counts = [(scan.source.name, *item) for scan in scans for item in scan.counts.items()]
+    found = {
+        "associations": pl.concat(single),
+        "matching": pl.DataFrame(counts, ["outcome", "rows", "count"], orient="row"),
+    }
+    if len(scans) > 1:
+        found["meta"] = tables.meta_table(scanner, scans, options)
+        found["enrichment"] = tables.enrichment_table(single[0], found["meta"])
+    return found | vars(follow_up(scanner, scans, found.get("meta", single[0]), named, options))
+
+
+def _check(options: BwasOptions) -> None:
+    check_limits(options, {"min_coverage": (0, 1), "alpha": (1e-300, 1), "cluster_r": (0, 1), "clusters": (1, 100_000)})
+    if not all(size > 0 for size in as_list(options.n)):
+        raise InputError(f"--n is {' '.join(map(str, as_list(options.n)))}. Give sample sizes above 0.")
+
+
+def _studies(options: BwasOptions) -> list[list[Source]]:
+    """Each outcome, followed by its replications. Every header is checked before any file is read."""
+    outcomes, replications = as_paths(options.sumstats), as_paths(options.replication)
+    given = [*outcomes, *replications]
+    if not outcomes or (len(outcomes) > 1 and len(replications) not in (0, len(outcomes))):
+        raise InputError(
+            f"--sumstats has {len(outcomes)} files and --replication {len(replications)}. Give one for each."
+        )
+    for flag, values in (("--outcome-name", as_names(options.outcome_name)), ("--n", as_list(options.n))):
+        if len(values) not in (0, len(given)):
+            raise InputError(f"{flag} has {len(values)} values for {len(given)} files. Give one for each, in order.")
+    defaults = [
+        f"{role}_{number + 1}"
+        for role, files in (("outcome", outcomes), ("replication", replications))
+        for number in range(len(files))
+    ]
+    names = as_names(options.outcome_name) or _distinct_names(given, defaults)
+    if len(set(names)) < len(names):
+        raise InputError(
+            f"Two files are named {Counter(names).most_common(1)[0][0]!r}. Give each file once, or use --outcome-name."
+        )
+    columns = named_columns(options)
+    sources = [
+        Source(name, open_sumstats(file, columns if len(given) == 1 else {}, if_present=columns, name=name), n)
+        for name, file, n in zip(names, given, as_list(options.n) or [None] * len(given), strict=True)
+    ]
+    for column in columns.values():
+        if not any(source.file.table.find(column) for source in sources):
+            sources[0].file.table.require(column)
+    studies = [sources[first :: len(outcomes)] for first in range(len(outcomes))]
+    for study in studies:
+        tables.check_scales(study, options)
+    return studies
+
+
+def _distinct_names(files: list[Path], defaults: list[str]) -> list[str]:
+    """A name that several files share is extended by its folder's, or else by its endings."""
+    names = [name_of(file, default) for file, default in zip(files, defaults, strict=True)]
+    for extend in (lambda file, name: f"{file.resolve().parent.name}/{name}", lambda file, name: file.name):
+        longer = [
+            extend(file, name) if is_path(file) and names.count(name) > 1 else name
+            for file, name in zip(files, names, strict=True)
+        ]
+        if len(set(longer)) == len(files):
+            return longer
+    return names
+
+
+def _chosen_scores(library: Library, options: BwasOptions) -> Library:
+    traits, wanted = library.traits, as_names(options.traits)
+    if options.traits_from is not None:
+        table = read_table(options.traits_from, expected=["trait"], name="--traits-from")
+        if table.find("significant"):
+            table = table.filter(table.raw("significant").str.to_lowercase() == "true")
+        if not len(table):
+            raise InputError(f"{table.name} lists no trait, or none that is significant.")
+        wanted += table.raw("trait").drop_nulls().to_list()
+    library = library.only((traits["status"] == OK).arg_true().to_numpy())
+    return library.only(np.sort(_indices(library.traits["trait"], wanted, "--traits"))) if wanted else library
+
+
+def _indices(traits: pl.Series, names: list[str], flag: str) -> np.ndarray:
+    index = {trait: at for at, trait in enumerate(traits)}
+    for name in names:
+        if name not in index:
+            close = difflib.get_close_matches(name, index, 1)
+            hint = f"Did you mean {close[0]!r}?" if close else "Use the column `trait` of the library's traits.tsv."
+            raise InputError(f"{flag}: {name!r} is not among the scores to be tested. {hint}")
+    return np.array([index[name] for name in dict.fromkeys(names)], dtype=np.int64)

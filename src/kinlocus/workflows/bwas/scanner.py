@@ -1,0 +1,151 @@
+"""One library, ready to be scanned against one outcome after another."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from kinlocus.errors import InputError
+from kinlocus.io.library.store import OK, Library
+from kinlocus.io.places import POSITION_BITS
+from kinlocus.io.regions import is_named, make_blocks, read_bed, read_region, split_regions, within
+from kinlocus.io.sumstats.reader import SumstatsFile
+from kinlocus.options.bwas import BwasOptions
+from kinlocus.options.common import as_names, as_path
+from kinlocus.parallel import thread_count
+from kinlocus.scores.association import Association, associate
+from kinlocus.scores.scorer import Blocks, Scorer
+from kinlocus.workflows.outcome import Outcome, read_outcome
+
+logger = logging.getLogger(__name__)
+
+LOW_COVERAGE, NO_VARIANTS, NO_VARIANCE = "low coverage", "no variants", "no variance in the panel"
+_FEW_FOUND, _REMARKABLE_COVERAGE = 0.01, 0.5
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file of an outcome or of its replication."""
+
+    name: str
+    file: SumstatsFile
+    n: float | None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the library's variants lie."""
+
+    blocks: Blocks
+    block_names: list[str]
+    excluded: np.ndarray | None
+    """A flag for each variant."""
+
+
+@dataclass(frozen=True)
+class Scan:
+    source: Source
+    association: Association
+    layout: Layout
+    coverage: np.ndarray
+    status: np.ndarray
+    n: float | None
+    counts: dict[str, int]
+
+    @property
+    def z(self) -> np.ndarray:
+        """NaN for a score that is given no P."""
+        return np.where(self.status == OK, self.association.z, np.nan)
+
+
+class Scanner:
+    def __init__(self, library: Library, options: BwasOptions) -> None:
+        self.library, self._options, self._threads = library, options, thread_count(options.threads)
+        panel = library.panel
+        self._regions = split_regions(as_names(options.exclude_region))
+        self._block_intervals = None if options.blocks is None else read_bed(as_path(options.blocks))
+        has_coordinates = options.blocks is not None or not all(map(is_named, self._regions))
+        if has_coordinates and options.build and panel.build not in (None, options.build):
+            raise InputError(
+                f"--build is {options.build}, but the library is on {panel.build}. Give regions and blocks on "
+                f"{panel.build}, and leave out --build."
+            )
+        self._layout = self._lay_out(panel.places, panel.build or options.build) if panel.has_positions else None
+        self.scorer = Scorer(
+            library.weights,
+            panel.genotypes,
+            panel.chromosome_edges,
+            by_chromosome=options.variance == "chromosome",
+            threads=self._threads,
+            stored=library.panel_scores,
+        )
+
+    def scan(self, sources: list[Source]) -> list[Scan]:
+        """An outcome and its replications, which share one layout."""
+        panel, options = self.library.panel, self._options
+        extras = [*([] if self._layout else ["place"]), *(["n"] if options.meta_weights == "sample-size" else [])]
+        panel.index  # noqa: B018  (made once, before the threads need it)
+        outcomes = [read_outcome(one.file, panel, threads=self._threads, extras=extras, n=one.n) for one in sources]
+        for outcome in outcomes:
+            if outcome.found <= min(_FEW_FOUND, options.min_coverage) * len(panel.index):
+                raise outcome.too_few_error(panel)
+            if outcome.in_same_build is False:
+                logger.info("%s is on another genome build, so it was matched by ID alone.", outcome.file.name)
+        layout = self._layout or self._lay_out_from(outcomes)
+        return [self._test(source, outcome, layout) for source, outcome in zip(sources, outcomes, strict=True)]
+
+    def _test(self, source: Source, outcome: Outcome, layout: Layout) -> Scan:
+        z, total = outcome.values["z"], self.library.traits["total_weight"].to_numpy()
+        errors, sought = outcome.values["standard_error"], total
+        if layout.excluded is not None:
+            # Weight that the user leaves out on purpose does not count against a score.
+            z[layout.excluded] = np.nan
+            sought = total - self.scorer.evidence(np.where(layout.excluded, 0, np.nan), errors, layout.blocks).covered
+        association = associate(self.scorer, z, errors, layout.blocks)
+        covered = association.evidence.covered
+        problems = [
+            association.evidence.variants == 0,
+            covered < self._options.min_coverage * sought,
+            np.isnan(association.z),
+        ]
+        status = np.select(problems, [NO_VARIANTS, LOW_COVERAGE, NO_VARIANCE], OK)
+        if not (status == OK).any() and outcome.found < self._options.min_coverage * len(z):
+            raise outcome.too_few_error(self.library.panel)
+        if untested := int((status != OK).sum()):
+            logger.warning("%s: %d of %d scores get no P. See their status.", source.name, untested, len(status))
+        if thin := int(((status == OK) & (covered < _REMARKABLE_COVERAGE * sought)).sum()):
+            logger.warning("%s has under half of the weight of %d tested scores. See coverage.", source.name, thin)
+        return Scan(source, association, layout, np.minimum(covered / total, 1), status, outcome.n, outcome.counts)
+
+    def _lay_out_from(self, outcomes: list[Outcome]) -> Layout:
+        """A library without positions takes those of the first file that has any, and of others on the same build."""
+        origins = self.library.panel.variants["chromosome"].cast(pl.Int64).to_numpy() << POSITION_BITS
+        places, build = origins.copy(), self._options.build
+        for outcome in outcomes:
+            given = outcome.values["place"]
+            usable, known = (given > origins) & (given < origins + (1 << POSITION_BITS)), places > origins
+            if usable.any() and (not known.any() or (given == places).sum() > (usable & known).sum() / 2):
+                places, build = np.where(usable & ~known, given, places), build or outcome.file.build
+        if not (places > origins).any():
+            if self._regions or self._block_intervals is not None:
+                raise InputError(
+                    f"Neither the library nor {outcomes[0].file.name} has positions, so --exclude-region and --blocks "
+                    "cannot be applied. Use summary statistics with positions, or import the weights with --bfile."
+                )
+            logger.info("Neither the library nor the outcome has positions, so each chromosome is one block.")
+        return self._lay_out(places, build)
+
+    def _lay_out(self, places: np.ndarray, build: str | None) -> Layout:
+        edges = self.library.panel.chromosome_edges
+        blocks, names = make_blocks(places, edges, self.library.block_starts, self._block_intervals)
+        if not self._regions:
+            return Layout(blocks, names, None)
+        intervals = np.concatenate([read_region(region, build) for region in self._regions])
+        excluded = within(places, intervals)
+        logger.info("--exclude-region leaves out %s of the library's variants.", f"{np.count_nonzero(excluded):,}")
+        # A variant of unknown position may lie in any region of its chromosome.
+        origins = intervals >> POSITION_BITS << POSITION_BITS
+        return Layout(
+            blocks, names, excluded if self.library.panel.has_positions else excluded | within(places, origins)
+        )

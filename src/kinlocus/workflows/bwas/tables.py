@@ -1,0 +1,129 @@
+"""The tables of single scores: against each file, and pooled over an outcome and its replications."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from kinlocus.errors import InputError
+from kinlocus.io.library.store import OK
+from kinlocus.io.sumstats.dialects import LINEAR_BINARY, STANDARDISED
+from kinlocus.options.bwas import BwasOptions
+from kinlocus.scores.association import Loci, kind_of_evidence, pool_loci
+from kinlocus.scores.meta import pool
+from kinlocus.scores.significance import benjamini_hochberg, enrichment_p, neg_log10_p
+from kinlocus.workflows.bwas.scanner import Scan, Scanner, Source
+
+DISCOVERY, REPLICATION = "discovery", "replication"
+NOMINAL = 0.05
+
+
+def association_table(scanner: Scanner, scan: Scan, role: str, alpha: float) -> pl.DataFrame:
+    association = scan.association
+    return _score_table(scanner, scan, scan.z, association.standard_error, association.loci, alpha, True).with_columns(
+        n_variants=association.evidence.variants, coverage=scan.coverage, status=scan.status, role=pl.lit(role)
+    )
+
+
+def check_scales(sources: Sequence[Source], options: BwasOptions) -> None:
+    """Inverse-variance weights need effects in one unit."""
+    scales = {source.file.dialect.scale for source in sources}
+    differ = len(scales - {None}) > 1 or (len(scales) > 1 and bool(scales & {LINEAR_BINARY, STANDARDISED}))
+    if differ and options.meta_weights == "inverse-variance":
+        listed = "; ".join(f"{source.name}: {source.file.dialect.scale or 'not stated'}" for source in sources)
+        raise InputError(
+            f"Effects on different scales cannot be pooled by inverse variance ({listed}). Add --meta-weights "
+            "sample-size, with --n for files that have no sample size."
+        )
+
+
+def pooling_errors(scans: Sequence[Scan], errors: np.ndarray, options: BwasOptions) -> np.ndarray:
+    """[files, scores]: the standard errors that weight the meta-analysis, from the effects' own."""
+    by_size = options.meta_weights == "sample-size"
+    for scan in scans:
+        if scan.n is None and (by_size or np.isnan(scan.association.standard_error).all()):
+            raise InputError(
+                f"{scan.source.file.name} has no sample size, which pooling needs. Give each file's with --n."
+            )
+    return np.broadcast_to([[(scan.n or 1) ** -0.5] for scan in scans], errors.shape) if by_size else errors
+
+
+def meta_table(scanner: Scanner, scans: list[Scan], options: BwasOptions) -> pl.DataFrame:
+    """A score is significant only if the outcome and its replications, pooled, agree in sign."""
+    z = np.array([scan.z for scan in scans])
+    errors = pooling_errors(scans, np.array([scan.association.standard_error for scan in scans]), options)
+    pooled, replication = pool(z, errors), pool(z[1:], errors[1:]).z
+    loci = pool_loci(scanner.scorer, [scan.association for scan in scans], pooled, scans[0].layout.blocks)
+    same_sign, is_complete = z[0] * replication > 0, ~np.isnan(z[0] * replication)
+    error = pooled.standard_error if options.meta_weights == "inverse-variance" else np.full(z.shape[1], np.nan)
+    problems = [scans[0].status != OK, np.isnan(replication)]
+    reasons = [np.char.add(scans[0].status, " in discovery"), np.char.add(scans[1].status, " in replication")]
+    table = _score_table(
+        scanner, scans[0], np.where(is_complete, pooled.z, np.nan), error, loci, options.alpha, same_sign
+    )
+    return table.with_columns(
+        status=np.select(problems, reasons, OK),
+        z_discovery=z[0],
+        z_replication=replication,
+        p_replication=10 ** -neg_log10_p(replication),
+        same_sign=pl.when(pl.Series(is_complete)).then(pl.Series(same_sign)),
+        cochran_q=pooled.q,
+        p_heterogeneity=pooled.p_heterogeneity,
+        i_squared=pooled.i_squared,
+    ).fill_nan(None)
+
+
+def enrichment_table(discovery: pl.DataFrame, meta: pl.DataFrame) -> pl.DataFrame:
+    """Whether the discoveries have P < 0.05 in the replication more often than other scores do."""
+    both = pl.DataFrame([discovery["significant"], meta["p_replication"] < NOMINAL, meta["same_sign"]]).drop_nulls()
+    found, nominal = both["significant"], both["p_replication"]
+    total, drawn, marked, hits = both.height, int(found.sum()), int(nominal.sum()), int((found & nominal).sum())
+    row = {"outcome": meta["outcome"][0], "scores": total, "discoveries": drawn, "nominal_in_replication": marked}
+    row |= {"discoveries_nominal": hits, "discoveries_replicated": (found & nominal & both["same_sign"]).sum()}
+    row |= {"enrichment": hits * total / (drawn * marked) if drawn * marked else math.nan}
+    return pl.DataFrame([row | {"p_value": enrichment_p(total, marked, drawn, hits)}]).fill_nan(None)
+
+
+def finish(table: pl.DataFrame) -> pl.DataFrame:
+    """Adds q values over the whole grid of scores and outcomes, and sorts each outcome's rows by P."""
+    logs = pl.col("neg_log10_p").map_batches(lambda p: pl.Series(benjamini_hochberg(p.to_numpy())), pl.Float64)
+    table = table.with_columns(q_value=10 ** -(logs.over("role") if "role" in table.columns else logs))
+    leading = "trait outcome effect standard_error z p_value p_polygenic n_variants coverage top_locus"
+    leading += " z_without_top_locus evidence status name role significant p_bonferroni q_value"
+    first = [name for name in leading.split() if name in table.columns]
+    order = [pl.col("outcome").rle_id(), -pl.col("neg_log10_p")]
+    return table.fill_nan(None).sort(order, nulls_last=True, maintain_order=True).select(*first, pl.exclude(first))
+
+
+def _score_table(
+    scanner: Scanner,
+    scan: Scan,
+    z: np.ndarray,
+    error: np.ndarray,
+    loci: Loci,
+    alpha: float,
+    eligible: np.ndarray | bool,
+) -> pl.DataFrame:
+    logs, threshold = neg_log10_p(z), -math.log10(alpha / len(z))
+    significant, deviation = (logs > threshold) & eligible, np.sqrt(scan.association.variance)
+    values = pl.DataFrame(
+        {
+            "effect": z * error,
+            "standard_error": error,
+            "z": z,
+            "p_value": 10**-logs,
+            "p_polygenic": 10 ** -neg_log10_p(loci.z_polygenic),
+            "top_locus": pl.Series(scan.layout.block_names).gather(loci.top),
+            "z_without_top_locus": loci.z_without_top,
+            "evidence": pl.Series(kind_of_evidence(loci, threshold)).set(pl.Series(~significant), None),
+            "significant": significant,
+            "p_bonferroni": np.minimum(10**-logs * len(z), 1),
+            "effect_per_sd": z * error * deviation,
+            "standard_error_per_sd": error * deviation,
+            "neg_log10_p": logs,
+        }
+    ).select(pl.when(pl.col("z").is_not_nan()).then(pl.all()).name.keep())
+    return (
+        scanner.library.traits.select("trait", "name", outcome=pl.lit(scan.source.name)).hstack(values).fill_nan(None)
+    )

@@ -1,0 +1,73 @@
+"""An outcome's summary statistics at the variants of a library."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from kinlocus.errors import InputError
+from kinlocus.io.library.panel import Panel
+from kinlocus.io.sumstats.harmonise import align, describe_counts, explain_few_matches
+from kinlocus.io.sumstats.reader import SumstatsFile
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    file: SumstatsFile
+    values: dict[str, np.ndarray]
+    """For each of the library's variants and its effect allele: `z`, `standard_error`, and any of `beta` and `place`
+    that were asked for. NaN, or a place of 0, where the outcome lacks it."""
+    n: float | None
+    """The median sample size, where it was read."""
+    found: int
+    counts: dict[str, int]
+    """Every row of the file, by what became of it."""
+    in_same_build: bool | None
+
+    def too_few_error(self, panel: Panel) -> InputError:
+        examples = self.file.read(narrow=lambda rows: rows.head(20)).rows
+        cause = explain_few_matches(examples, panel.index, self.counts, "the library")
+        return InputError(
+            f"{self.file.name} has only {self.found:,} of the library's {len(panel.index):,} variants. {cause}"
+        )
+
+
+def read_outcome(
+    file: SumstatsFile,
+    panel: Panel,
+    *,
+    threads: int,
+    extras: Collection[str] = (),
+    n: float | None = None,
+    as_written: bool = False,
+) -> Outcome:
+    """`extras` may hold "beta", "place" and "n". A file with no effects gets them on the scale of a trait of SD 1."""
+    columns = ["z", "standard_error", *(name for name in ("beta", "place") if name in extras)]
+
+    def narrow(rows: pl.DataFrame) -> pl.DataFrame:
+        return panel.index.locate(rows).select("variant", "flags", "frequency", "n", *columns)
+
+    read = file.read(extras=extras, narrow=narrow, threads=threads)
+    alignment = align(
+        read.rows, panel.index, file.name, value="z", as_written=as_written, builds=(file.build, panel.build)
+    )
+    dropped = read.dropped_counts()
+    counts = alignment.counts | {reason: count + alignment.counts.get(reason, 0) for reason, count in dropped.items()}
+    logger.info("%s (%s): %s.", file.name, file.dialect.name, describe_counts(counts))
+    kept, variants = pl.Series(alignment.rows), alignment.variants.astype(np.intp)
+
+    def spread(column: str) -> np.ndarray:
+        values = np.zeros(len(panel.index), np.int64) if column == "place" else np.full(len(panel.index), np.nan)
+        given = read.rows[column].filter(kept).to_numpy()
+        values[variants] = given * alignment.signs if column in ("z", "beta") else given
+        return values
+
+    values = {column: spread(column) for column in columns}
+    if not read.rows["standard_error"].count() and (n or read.rows["n"].count()):
+        values["standard_error"] = 1 / np.sqrt((n or spread("n")) * np.maximum(panel.genotypes.variance, 1e-300))
+    n = n or read.rows["n"].gather_every(len(kept) // 100_000 + 1).median()  # type: ignore[assignment]
+    return Outcome(file, values, n, len(alignment.variants), counts, alignment.in_same_build)

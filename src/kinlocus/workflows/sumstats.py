@@ -1,0 +1,193 @@
+"""`sumstats`: any dialect to GWAS-SSF, with an account of every row."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+from kinlocus.errors import InputError
+from kinlocus.io.p_values import with_exact_p
+from kinlocus.io.places import from_places
+from kinlocus.io.run_folder import RunFolder, open_run, safe_file_name
+from kinlocus.io.spreadsheet import keep_as_text
+from kinlocus.io.ssf import SsfMetadata, has_rsids, open_writer
+from kinlocus.io.sumstats.duplicates import judge_repeats, repeated_rows
+from kinlocus.io.sumstats.harmonise import describe_counts
+from kinlocus.io.sumstats.liftover import lift
+from kinlocus.io.sumstats.reader import SumstatsFile, name_of, named_columns, open_sumstats
+from kinlocus.options.limits import check_limits
+from kinlocus.options.sumstats import SumstatsOptions
+from kinlocus.parallel import ordered_map, thread_count
+from kinlocus.report.sumstats import write_sumstats_report
+from kinlocus.workflows.command import command
+
+logger = logging.getLogger(__name__)
+
+_ROWS_AT_ONCE = 1 << 17
+_MANDATORY_NUMBERS = ("beta", "standard_error", "effect_allele_frequency")
+
+
+@dataclass(frozen=True, repr=False)
+class SumstatsResult:
+    dialect: str
+    scale: str | None
+    build: str | None
+    count: int
+    """Rows written."""
+    dropped_counts: dict[str, int]
+    path: Path | None
+    _load: Callable[[], pl.DataFrame]
+    _load_dropped: Callable[[], pl.DataFrame]
+    failures: tuple[str, ...] = ()
+
+    @cached_property
+    def results(self) -> pl.DataFrame:
+        return self._load()
+
+    @cached_property
+    def dropped(self) -> pl.DataFrame:
+        """With a `reason`."""
+        return self._load_dropped()
+
+    def summary(self) -> str:
+        lost = f"Dropped: {describe_counts(self.dropped_counts)}." if self.dropped_counts else "None was dropped."
+        return f"Read as {self.dialect}. Kept {self.count:,} rows. {lost}" + (
+            f"\nWritten to {self.path}" if self.path else ""
+        )
+
+    __repr__ = summary
+
+
+@command(SumstatsOptions)
+def sumstats(options: SumstatsOptions) -> SumstatsResult:
+    """Checks summary statistics of any dialect, and writes them as GWAS-SSF."""
+    check_limits(options, {"n": (1, 10**10)})
+    file, threads = open_sumstats(options.file, named_columns(options)), thread_count(options.threads)
+    name, build = (
+        options.name or name_of(options.file, "sumstats"),
+        options.build or (None if options.chain else file.build),
+    )
+    if options.chain is None and file.build not in (None, build):
+        raise InputError(f"--build is {build}, but {file.name} is on {file.build}. Add --chain to lift it over.")
+    with open_run("sumstats", options) as run:
+        read = file.read(extras=["p", "n"], threads=threads)
+        rows = pl.concat([read.rows, read.dropped.cast({"reason": pl.String})], how="diagonal")
+        rows = _mark_duplicates(rows if options.chain is None else lift(rows, Path(options.chain)))
+        if options.chain is not None and build is None:
+            logger.warning("The YAML file will not state a genome build. Name the chain's new one with --build.")
+        table = _ssf_columns(rows.with_columns(pl.col("n").fill_null(options.n or pl.col("n"))))
+        if lacking := _what_is_lacking(table):
+            logger.warning(
+                "%s has no %s, so the table has the columns of GWAS-SSF but is not valid as such.", file.name, lacking
+            )
+            result = _write_plain(run, name, table, file, build)
+        else:
+            result = _write_ssf(run, name, table, file, build, options)
+        run.record(dialect=result.dialect, scale=result.scale, counts={"kept": result.count} | result.dropped_counts)
+        write_sumstats_report(run, file, rows.filter(pl.col("reason").is_null()), result.count, result.dropped_counts)
+    return result
+
+
+def _mark_duplicates(rows: pl.DataFrame) -> pl.DataFrame:
+    """A SNP is the same in either order of its alleles. T/TG and TG/T are two variants, unless they share an ID."""
+    effect, other = pl.col("effect_allele"), pl.col("other_allele").fill_null("")
+    is_snp = effect.str.len_bytes() == other.str.len_bytes()
+    is_reversed = (effect > other) & (is_snp | pl.col("id").str.starts_with("rs").fill_null(False))
+    alleles = [
+        pl.when(is_reversed).then(first).otherwise(second) for first, second in ((other, effect), (effect, other))
+    ]
+    where = pl.when(pl.col("place") > 0).then(pl.col("place").hash()).otherwise(pl.col("id").hash())
+    keyed = (
+        rows.with_row_index("row")
+        .filter(pl.col("reason").is_null())
+        .select(
+            "row",
+            key=where ^ alleles[0].hash(1) ^ alleles[1].hash(2),
+            value=pl.col("z") * (1 - 2 * is_reversed.cast(int)),
+            rank=0,
+        )
+    )
+    repeats = keyed[repeated_rows(keyed["key"].to_numpy())]
+    return rows.with_columns(rows["reason"].scatter(repeats["row"], judge_repeats(repeats))) if repeats.height else rows
+
+
+def _ssf_columns(rows: pl.DataFrame) -> pl.DataFrame:
+    chromosome, position = from_places(rows["place"].to_numpy())
+    return rows.select(
+        chromosome,
+        position.alias("base_pair_location"),
+        *("effect_allele", "other_allele", "beta", "standard_error"),
+        pl.col("frequency").alias("effect_allele_frequency"),
+        (-pl.col("neg_log10_p")).alias("log10_p_value"),
+        "id",
+        *([pl.col("n").round().cast(pl.Int64)] if rows["n"].count() else []),
+        *(["z"] if rows["standard_error"].filter(rows["reason"].is_null()).has_nulls() else []),
+        "reason",
+    )
+
+
+def _what_is_lacking(table: pl.DataFrame) -> str | None:
+    """What no row has, and GWAS-SSF needs to tell a variant."""
+    if not table["base_pair_location"].count():
+        return "positions"
+    if not table["other_allele"].count():
+        return "other allele"
+    return None if table["effect_allele"].str.contains("^[ACGT]+$").any() else "alleles of A, C, G and T"
+
+
+def _write_ssf(
+    run: RunFolder, name: str, table: pl.DataFrame, file: SumstatsFile, build: str | None, options: SumstatsOptions
+) -> SumstatsResult:
+    # A row is still of use without a frequency, and a file of z scores without effects.
+    optional = [column for column in _MANDATORY_NUMBERS if table[column].has_nulls()]
+    size = table["n"].max() if "n" in table.columns else (file.description.get("samples") or [{}])[0].get("sample_size")
+    notes = (
+        f"Converted by kinlocus from {file.dialect.name}. Scale of the effects: {file.dialect.scale or 'not stated'}."
+    )
+    metadata = SsfMetadata(trait=name, build=build, sample_size=size, notes=notes, software=None)  # type: ignore[arg-type]
+    writer = open_writer(
+        run, name, metadata, parquet=options.parquet, rsids=has_rsids(table["id"]), may_be_missing=optional
+    )
+    for encoded in ordered_map(writer.encode, table.iter_slices(_ROWS_AT_ONCE), thread_count(options.threads)):
+        writer.append(encoded)
+    written = writer.finish()
+    loaders = (lambda: written.results), (lambda: written.skipped)
+    return SumstatsResult(
+        file.dialect.name, file.dialect.scale, build, written.count, written.skipped_counts, written.path, *loaders
+    )
+
+
+def _write_plain(
+    run: RunFolder, name: str, table: pl.DataFrame, file: SumstatsFile, build: str | None
+) -> SumstatsResult:
+    """The same two tables, with neither index nor YAML."""
+    table = table.with_columns(
+        pl.col("chromosome").replace({"X": "23", "Y": "24", "MT": "25"}).cast(pl.Int64),
+        neg_log10_p=-pl.col("log10_p_value"),
+    )
+    table = table.insert_column(7, (10 ** pl.col("log10_p_value")).alias("p_value"))
+    if has_rsids(table["id"]):
+        table = table.insert_column(10, pl.when(pl.col("id").str.contains(r"^rs\d+$")).then("id").alias("rsid"))
+    kept, dropped = (
+        table.filter(pl.col("reason").is_null()).drop("reason"),
+        table.filter(pl.col("reason").is_not_null()),
+    )
+    stem = safe_file_name(name)
+    for suffix, rows in ((".skipped.tsv.gz", dropped), (".tsv.gz", kept)) if run.path else ():
+        with run.write(stem + suffix) as path, path.open("wb") as stream:
+            text = keep_as_text(with_exact_p(rows).drop("log10_p_value", "neg_log10_p"))
+            text.write_csv(stream, separator="\t", null_value="#NA", compression="gzip", compression_level=1)
+    counts = dict(dropped["reason"].value_counts(sort=True).iter_rows())
+    loaders = (lambda: kept.drop("neg_log10_p")), (lambda: dropped.drop("neg_log10_p"))
+    return SumstatsResult(
+        file.dialect.name,
+        file.dialect.scale,
+        build,
+        kept.height,
+        counts,
+        run.path and run.path / f"{stem}.tsv.gz",
+        *loaders,
+    )
