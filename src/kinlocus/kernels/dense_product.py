@@ -28,7 +28,7 @@ from kinlocus.kernels.lanes import (
     zeros_for,
 )
 
-ROWS = 144
+ROWS = 96
 """People whose rows, three vectors wide, fit the first-level cache together."""
 _WIDEST_STRIP = 6 * LANES
 
@@ -38,6 +38,8 @@ class Strips(NamedTuple):
 
     values: np.ndarray
     scales: np.ndarray
+    filled: np.ndarray
+    """Whether each group's strip holds anything but zeros."""
 
 
 class DenseMatrix(NamedTuple):
@@ -77,7 +79,7 @@ def dense_matrix(matrix: np.ndarray) -> DenseMatrix:
         width = 3 * 64 // values.itemsize
         cut = aligned((groups, columns // width, ROWS, width), values.dtype)
         cut[:] = values.reshape(groups, ROWS, columns // width, width).swapaxes(1, 2)
-        return Strips(cut, scales)
+        return Strips(cut, scales, cut.any(axis=(2, 3)))
 
     # Weights lie in 0..2, -2..0 or -1..1, and rounding adds at most 1 a row.
     reach = 2 * np.maximum(padded.clip(0).sum(axis=1), -padded.clip(None, 0).sum(axis=1))
@@ -102,14 +104,14 @@ def dense_scratch(matrix: DenseMatrix, variants: int) -> DenseScratch:
 
 @subroutine
 def multiply(
-    matrix: DenseMatrix, centred: np.ndarray, means: np.ndarray, precise: bool, scratch: DenseScratch, out: np.ndarray
+    matrix: DenseMatrix, centred: np.ndarray, means: np.ndarray, scratch: DenseScratch, out: np.ndarray
 ) -> None:
     """`centred` and `out` are [tiles, people, LANES], and `means` has the mean genotype of each tile's lanes."""
     tiles, people, products = len(centred), centred.shape[1], scratch.products
     for tile in range(tiles):
         for group in range(len(matrix.fine.scales)):
             rows = centred[tile, group * ROWS : (group + 1) * ROWS]
-            _list_entries(rows, _above_commonest(means, tile), precise, group, tile, scratch)
+            _list_entries(rows, _above_commonest(means, tile), group, tile, scratch)
 
     for index in range(0, tiles * LANES * products.shape[1], LANES):
         store(products, index, 0)
@@ -130,16 +132,14 @@ def _above_commonest(means: np.ndarray, tile: int) -> Vector:
 
 
 @subroutine
-def _list_entries(
-    centred: np.ndarray, offset: Vector, precise: bool, group: int, tile: int, scratch: DenseScratch
-) -> None:
+def _list_entries(centred: np.ndarray, offset: Vector, group: int, tile: int, scratch: DenseScratch) -> None:
     fractional, fractions, candidates = scratch.fractional, scratch.fractions, scratch.candidates
-    first, largest_whole = tile * LANES, 0.5 if precise else 2.5
+    first = tile * LANES
     fractional.counts[group, first : first + LANES] = 0
     for row in range(len(centred)):
         weight = load(centred, row * LANES) + offset
         whole = rounded(weight)
-        whole = where(absolute(whole) < largest_whole, where(absolute(weight - whole) < 1e-5, whole, 0), 0)
+        whole = where(absolute(weight - whole) < 1e-5, whole, 0)
         store(candidates, row * LANES, integers(where(absolute(whole) > 0, whole * 2**16 + row * 6 * LANES, 0)))
         if anywhere(absolute(weight - whole) > 1e-5):
             store(fractions, 0, weight - whole)
@@ -167,7 +167,7 @@ def _add_products(matrix: Strips, entries: Entries, variants: int, products: np.
     for group in range(groups):
         for strip in range(strips):
             values = matrix.values[group, strip]
-            for variant in range(variants):
+            for variant in range(variants if matrix.filled[group, strip] else 0):
                 count = entries.counts[group, variant]
                 if count == 0:
                     continue

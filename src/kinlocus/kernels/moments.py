@@ -38,6 +38,8 @@ class Operator(NamedTuple):
     file_index: np.ndarray
     columns: np.ndarray
     """[groups, people, COLUMN_GROUP]: the columns of B, then any others whose product with `g` is wanted."""
+    rank: int
+    """The number of columns of B."""
     low_rank: np.ndarray
     """In the same form, B with each row over P_ii."""
     runs: np.ndarray
@@ -55,6 +57,7 @@ class Moments(NamedTuple):
     """Arrays whose last axis runs over variants."""
 
     linear: np.ndarray
+    """The products with the operator's columns."""
     squares: np.ndarray
     """g'Pg, the two weighted sums of squared shifts, and the largest squared shift."""
     powers: np.ndarray
@@ -82,7 +85,7 @@ def measure(
 ) -> Moments:
     """The sums for some rows of packed or dosage genotypes. Missing calls take `means`, which has one entry per row.
 
-    `coefficients` is [terms, people], with an even number of terms. With `keep_shifts` the dense product is precise.
+    `coefficients` is [terms, people], with an even number of terms.
     """
     count, people = len(rows), len(operator.file_index)
     tiles = -(-count // LANES)
@@ -142,7 +145,7 @@ def _measure(
                     _transpose(dosages, rows[variant:], load(means, variant), file_index, out)
                 _add_linear(operator.columns, start, out, sums.linear, variant)
         if is_dense:
-            dense_product.multiply(operator.dense, centred, means[first * LANES :], keep_shifts, scratch.dense, shifts)
+            dense_product.multiply(operator.dense, centred, means[first * LANES :], scratch.dense, shifts)
         for tile in range(len(centred)):
             variant = (first + tile) * LANES
             for stretch in range(len(operator.stretches) - 1):

@@ -117,7 +117,7 @@ def _look_up(table: np.ndarray, stretch: float, points: np.ndarray) -> None:
             points[row * LANES + lane] = outer * u * (u - 1) / 6 + inner * (u + 1) * (u - 2) / 2
 
 
-@subroutine
+@inlined
 def _mode(curves: Curves, setting: Setting, variant: int, scratch: np.ndarray) -> tuple[float, bool]:
     """The likelihood's mode at the central node, or NaN if that is out of reach.
 
@@ -155,26 +155,27 @@ def _mode(curves: Curves, setting: Setting, variant: int, scratch: np.ndarray) -
             length *= 1.7
 
 
-@subroutine
-def _log_densities(
-    curves: Curves, setting: Setting, variant: int, effects: Vector, scratch: np.ndarray, half: int
-) -> Vector:
-    """Each node's log density at the effects, into the rows of `scratch` from 4. Returns the highest."""
-    reach, central = curves.reach[variant], curves.information[variant, setting.centre]
-    prior, highest = effects * effects * (-setting.prior_precision / 2), floats(-np.inf)
+@inlined
+def _log_densities(curves: Curves, setting: Setting, variant: int, scratch: np.ndarray, halves: int) -> float:
+    """Each node's log density at the effects in row 2 of `scratch`, into its rows from 4. Returns the highest."""
+    reach, central = floats(curves.reach[variant]), curves.information[variant, setting.centre]
+    curvature, penalty, highest = floats(-central / 2), floats(-setting.prior_precision / 2), floats(-np.inf)
     for node in range(len(setting.log_weights)):
         scale = math.sqrt(curves.information[variant, node] / central)
-        # Out of reach the likelihood is held level: too high, so that the caller sees when it matters.
-        x = larger(smaller(effects * scale, floats(reach)), floats(-reach))
-        value = x * (curves.score[variant, node] / scale - x * (central / 2))
-        if setting.freedom:
-            value = log1p(larger(value * (-2 / setting.freedom), floats(-0.9999))) * (-setting.freedom / 2)
-        else:
-            value += _departure(curves, setting, variant, x, scratch[0])
-        value += prior + setting.log_weights[node]
-        store(scratch, (4 + node) * GRID + half * LANES, value)
-        highest = larger(highest, value)
-    return highest
+        slope = floats(curves.score[variant, node] / scale)
+        for half in range(halves):
+            effects = load(scratch, 2 * GRID + half * LANES)
+            # Out of reach the likelihood is held level: too high, so that the caller sees when it matters.
+            x = larger(smaller(effects * scale, reach), 0 - reach)
+            value = x * (slope + x * curvature)
+            if setting.freedom:
+                value = log1p(larger(value * (-2 / setting.freedom), floats(-0.9999))) * (-setting.freedom / 2)
+            else:
+                value += _departure(curves, setting, variant, x, scratch[0])
+            value += effects * effects * penalty + at(setting.log_weights, node)
+            store(scratch, (4 + node) * GRID + half * LANES, value)
+            highest = larger(highest, value)
+    return largest(highest)
 
 
 @inlined
@@ -199,8 +200,9 @@ def _summarise(curves: Curves, setting: Setting, scratch: np.ndarray, out: np.nd
 
         for _ in range(12):
             left, right = load(_STEPS, 0) * step + low, load(_STEPS, LANES) * step + low
-            highest = _log_densities(curves, setting, variant, left, scratch, 0)
-            peak = largest(larger(highest, _log_densities(curves, setting, variant, right, scratch, 1)))
+            store(scratch, 2 * GRID, left)
+            store(scratch, 2 * GRID + LANES, right)
+            peak = _log_densities(curves, setting, variant, scratch, 2)
             on_left, on_right = _mixture(scratch, 0, peak), _mixture(scratch, 1, peak)
             store(density, 0, on_left)
             store(density, LANES, on_right)
@@ -233,7 +235,8 @@ def _summarise(curves: Curves, setting: Setting, scratch: np.ndarray, out: np.nd
         # Further out, the far side of zero gets nodes of its own, so that a tail of 1e-300 is as good as one of 0.1.
         unit = 0.35 * sd * sd / (sd + abs(mean))
         effects = load(_TAIL, 0) * -math.copysign(unit, mean)
-        peak = largest(_log_densities(curves, setting, variant, effects, scratch, 0))
+        store(scratch, 2 * GRID, effects)
+        peak = _log_densities(curves, setting, variant, scratch, 1)
         tail = total(where(absolute(effects) > reach, 0, _mixture(scratch, 0, peak) * load(_TAIL, LANES)))
         out[6, variant] = peak + math.log(tail * unit)
 

@@ -30,6 +30,9 @@ class BlockDiagonal:
             yield slice(start, stop), batch
             start = stop
 
+    def sizes(self) -> np.ndarray:
+        return np.concatenate([np.full(len(batch), batch.shape[1]) for batch in self.batches])
+
     def diagonal(self) -> np.ndarray:
         return np.concatenate([np.diagonal(batch, axis1=1, axis2=2).ravel() for batch in self.batches])
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from kinlocus.mixed import likelihood
 from kinlocus.mixed.blocks import BlockDiagonal, into_blocks
 from kinlocus.mixed.conditional import Data, Fit, State, fit_at
 

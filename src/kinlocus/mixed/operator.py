@@ -1,46 +1,48 @@
 """A fit's precision matrix, laid out for the scan's kernel."""
 
+from itertools import chain
+
 import numpy as np
 
 from kinlocus.kernels.dense_product import dense_matrix
 from kinlocus.kernels.moments import COLUMN_GROUP, STRETCH, Operator
 from kinlocus.mixed.blocks import BlockDiagonal
-from kinlocus.mixed.precision import Precision
+from kinlocus.mixed.compression import Layout
 
 # With this share of all pairs related, the dense product is faster than a walk over neighbours.
 _DENSE_SHARE = 0.2
 
 
-def scan_operator(
-    precision: Precision, file_index: np.ndarray, columns: np.ndarray, square_weights: np.ndarray
-) -> Operator:
-    """`columns` and `square_weights` are [people, any] and [people, 2], for the sums that the caller wants."""
-    people, blocks, diagonal = len(file_index), precision.blocks, precision.diagonal
-    dense = np.empty((0, 0), np.float32)
-    if sum(batch.size for batch in blocks.batches) > _DENSE_SHARE * people**2:
+def scan_operator(layout: Layout, file_index: np.ndarray, columns: np.ndarray, square_weights: np.ndarray) -> Operator:
+    """`columns` and `square_weights` are [people, any] and [people, 2], for the sums that the caller wants.
+
+    The rows of all three arrays are in the null model's order.
+    """
+    precision, order, dense = layout
+    people, blocks, diagonal = len(order), precision.blocks, precision.diagonal
+    if dense is None and sum(batch.size for batch in blocks.batches) > _DENSE_SHARE * people**2:
         dense = np.zeros((people, people), np.float32)
-        for span, batch in blocks.spans():
-            for start, block in zip(range(span.start, span.stop, batch.shape[1]), batch, strict=True):
-                inside = slice(start, start + len(block))
-                dense[inside, inside] = block / diagonal[inside]
+        for start, block in zip(np.cumsum(blocks.sizes()) - blocks.sizes(), chain(*blocks.batches), strict=True):
+            dense[start : start + len(block), start : start + len(block)] = block
         np.fill_diagonal(dense, 0)
         blocks = BlockDiagonal((blocks.diagonal().reshape(-1, 1, 1),))
 
     weights = [batch / diagonal[span].reshape(len(batch), -1, 1) for span, batch in blocks.spans()]
     return Operator(
-        file_index.astype(np.int32),
-        _grouped(np.c_[precision.low_rank, columns]),
+        file_index[order].astype(np.int32),
+        _grouped(np.c_[precision.low_rank, columns[order]]),
+        precision.low_rank.shape[1],
         _grouped(precision.low_rank / diagonal[:, None]),
         *_runs(blocks),
         _single(np.concatenate([batch.ravel() for batch in weights])),
-        dense_matrix(dense),
-        _single(np.c_[diagonal, square_weights]),
+        dense_matrix(np.empty((0, 0)) if dense is None else _single(dense / diagonal.astype(np.float32))),
+        _single(np.c_[diagonal, square_weights[order]]),
     )
 
 
 def _runs(blocks: BlockDiagonal) -> tuple[np.ndarray, np.ndarray]:
     """A stretch takes the blocks that start within it, and a run those of them that have one size."""
-    sizes = np.concatenate([np.full(len(batch), batch.shape[1]) for batch in blocks.batches])
+    sizes = blocks.sizes()
     starts, entries = np.cumsum(sizes) - sizes, np.cumsum(sizes**2) - sizes**2
     opens_stretch = np.diff(starts // STRETCH, prepend=-1) > 0
     firsts = np.flatnonzero(opens_stretch | (np.diff(sizes, prepend=0) != 0))

@@ -7,19 +7,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from kinlocus.kernels import moments, packed, posterior
+from kinlocus.kernels import packed, posterior
 from kinlocus.kernels.lanes import LANES
 from kinlocus.mixed import calibration
+from kinlocus.mixed.compression import Layout, compress
 from kinlocus.mixed.conditional import scale_freedom, squared_residuals
-from kinlocus.mixed.departure import Departures, Expansion
+from kinlocus.mixed.departure import Departures
 from kinlocus.mixed.large_effects import LargeEffects
+from kinlocus.mixed.likelihood_curves import Meter, Variants
 from kinlocus.mixed.null import NullModel
-from kinlocus.mixed.operator import scan_operator
 from kinlocus.mixed.population_scale import PopulationScale
 from kinlocus.mixed.variance_grid import VarianceGrid
 
 LARGEST_VIF = 50
 """A variant of which the covariates leave less than 1 part in this many is not tested."""
+_WHOLE_MATRIX_FROM = 1.9
 _LARGE_Z = 4.5
 _GENOTYPES_AT_ONCE = 2**21
 
@@ -38,36 +40,51 @@ class Estimates(NamedTuple):
     log10_bf: np.ndarray
 
 
-class _Variants(NamedTuple):
-    genotypes: np.ndarray
-    rows: np.ndarray
-    means: np.ndarray
+class _Findings(NamedTuple):
+    """One entry a variant."""
 
-    def take(self, chosen: np.ndarray) -> "_Variants":
-        return _Variants(self.genotypes, self.rows[chosen], self.means[chosen])
+    score: np.ndarray
+    variance: np.ndarray
+    share_left: np.ndarray
+    mode: np.ndarray
+    mean: np.ndarray
+    sd: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    log_mass: np.ndarray
+    log_tail_mass: np.ndarray
+
+
+_SUMMARY = slice(_Findings._fields.index("mode"), None)
 
 
 class Scanner:
-    """A null fit made ready for variants. Threads may share it, and a result does not depend on its neighbours."""
+    """A null fit made ready for variants. Threads may share it, and a result does not depend on its neighbours.
+
+    Every variant gets the cheap forms. Those that need more get, in turn, the whole of a compressed precision matrix,
+    a saddlepoint tail, a likelihood summed person by person, and a refit of the model around them.
+    """
 
     def __init__(self, null: NullModel, people: packed.PeopleSubset, prior_sd: float = 1.0) -> None:
         """`people` are the null model's, in the order of its input."""
         fit, data = null.fit, null.data
         self._null, self._people = null, packed.PeopleSubset(people.indices[null.order], people.people_in_file)
-        self._grid, self._population_scale = VarianceGrid.of(null), PopulationScale(null)
-        self._no_expansion = Expansion(np.empty((0, len(people)), np.float32), 1e9)
+        self._population_scale = PopulationScale(null)
         self._departures = Departures(data, fit) if data.level_count else None
         if self._departures:
-            self._ladder, self._law = self._departures.ladder, calibration.score_law(fit)
+            self._law = calibration.score_law(fit)
             # P_ii depends on the person's own level, and so grows with the score. The test uses its expectation.
             excess = self._law.cumulants[:, 0] - fit.precision.diagonal
         else:
-            self._ladder, excess = [self._no_expansion], np.zeros(len(people))
-        weights = np.c_[excess, self._grid.slope_weights]
-        self._operator = scan_operator(fit.precision, self._people.indices, self._grid.columns, weights)
-        self._rank = data.design.shape[1]
+            self._squared_residuals, excess = squared_residuals(fit), np.zeros(len(people))
+
+        grid = VarianceGrid.of(null)
+        shared = (self._people.indices, grid, self._departures, excess)
+        self._whole = Meter(Layout(fit.precision, np.arange(len(people))), *shared)
+        compressed = compress(fit.precision, data.kinship)
+        self._bulk = Meter(compressed, *shared) if compressed else self._whole
         self._setting = posterior.Setting(
-            self._grid.log_weights.astype(np.float32),
+            grid.log_weights.astype(np.float32),
             null.centre,
             float(prior_sd) ** -2,
             self._departures.stretch if self._departures else 1.0,
@@ -77,98 +94,63 @@ class Scanner:
         self._large_effects: LargeEffects | None = None
         self._lock = threading.Lock()
 
-    def scan(self, genotypes: np.ndarray, rows: np.ndarray, means: np.ndarray, variances: np.ndarray) -> Estimates:
-        """Test some rows of packed or dosage genotypes, whose dosages have these means and variances."""
-        variants = _Variants(genotypes, rows, means)
-        table = np.full((len(posterior.Summary._fields), len(rows)), np.nan)
-        score, variance = np.full((2, len(rows)), np.nan)
-        rung = self._first_rung(variances)
-        for index, expansion in enumerate(self._ladder):
-            chosen = np.flatnonzero(rung == index)
-            if len(chosen):
-                sums = self._measure(variants.take(chosen), expansion)
-                testable = self._is_testable(sums)
-                sums.squares[0, ~testable] = 1
-                curves = self._curves(sums, expansion)
-                if self._departures:
-                    self._departures.refit_gaps(curves, self._null.centre)
-                table[:, chosen] = posterior.summarise(curves, self._setting)
-                score[chosen], variance[chosen] = np.where(testable, self._score_and_variance(sums), np.nan)
-                rung[chosen[testable & np.isnan(posterior.Summary(*table).mean[chosen])]] += 1
+    @property
+    def is_compressed(self) -> bool:
+        return self._bulk is not self._whole
 
-        summary = posterior.Summary(*table)
-        z = self._z(score, variance)
-        out_of_reach = rung == len(self._ladder)
-        for chosen in self._batches((np.abs(z) > calibration.SADDLEPOINT_FROM) | out_of_reach):
-            sums = self._measure(variants.take(chosen), self._no_expansion, keep_shifts=True)
-            if self._departures and (far := np.flatnonzero(out_of_reach[chosen])).size:
-                table[:, chosen[far]] = self._summarise_by_table(self._departures, sums, far)
-            z[chosen] = self._precise_z(sums)
-            if not self._departures:
-                summary.mode[chosen] = np.divide(*self._score_and_variance(sums))
+    def scan(self, variants: Variants) -> Estimates:
+        table = self._climb(self._bulk, variants)
+        found = _Findings(*table)
+        z = self._z(found.score, found.variance)
+        if self.is_compressed:
+            chosen = np.flatnonzero((np.abs(z) > _WHOLE_MATRIX_FROM) | (found.share_left < 0.5) | np.isnan(found.mean))
+            table[:, chosen] = self._climb(self._whole, variants.take(chosen))
+            z[chosen] = self._z(found.score[chosen], found.variance[chosen])
+        z[found.share_left < 1 / LARGEST_VIF] = np.nan
 
+        if self._departures:
+            for chosen in self._batches(np.isnan(found.mean) & ~np.isnan(z)):
+                table[_SUMMARY, chosen] = self._summarise_by_table(self._departures, variants.take(chosen))
+            for chosen in self._batches(np.abs(z) > calibration.SADDLEPOINT_FROM):
+                shifts = self._whole.measure(variants.take(chosen), None).shifts
+                score, variance = found.score[chosen], found.variance[chosen]
+                z[chosen] = calibration.saddlepoint_z(self._law, shifts, score, variance, self._setting.stretch)
         for chosen in self._batches(self._is_large(z)):
-            refitted = self._refit(variants.take(chosen), score[chosen], variance[chosen])
-            table[:, chosen] = np.where(np.isnan(refitted), table[:, chosen], refitted)
+            refitted = self._refit(variants.take(chosen), found.score[chosen], found.variance[chosen])
+            table[_SUMMARY, chosen] = np.where(np.isnan(refitted), table[_SUMMARY, chosen], refitted)
         table[:, np.isnan(z)] = np.nan
-        return self._estimates(summary, z, variance, means)
+        return self._estimates(found, z, variants.means)
 
-    def _first_rung(self, variances: np.ndarray) -> np.ndarray:
-        """The shortest expansion that is likely to cover the posterior."""
-        sd = (0.7 * variances * self._setting.total_information + self._setting.prior_precision) ** -0.5
-        return np.searchsorted([expansion.reach for expansion in self._ladder[:-1]], 8.5 * sd)
+    def _climb(self, meter: Meter, variants: Variants) -> np.ndarray:
+        """The rows of `_Findings`. Each variant starts at the shortest expansion likely to cover its posterior."""
+        table = np.empty((len(_Findings._fields), len(variants.rows)))
+        sd = (0.7 * variants.variances * self._setting.total_information + self._setting.prior_precision) ** -0.5
+        rung = np.searchsorted([expansion.reach for expansion in meter.ladder[:-1]], 8.5 * sd)
+        for index, expansion in enumerate(meter.ladder):
+            if (chosen := np.flatnonzero(rung == index)).size:
+                measured = meter.measure(variants.take(chosen), expansion)
+                if self._departures:
+                    self._departures.refit_gaps(measured.curves, self._null.centre)
+                summary = posterior.summarise(measured.curves, self._setting)
+                table[:, chosen] = np.vstack([*measured[:3], summary])
+                rung[chosen[np.isnan(posterior.Summary(*summary).mean)]] += 1
+        return table
 
     def _batches(self, flags: np.ndarray) -> list[np.ndarray]:
         chosen, size = np.flatnonzero(flags), max(_GENOTYPES_AT_ONCE // len(self._people) // LANES, 1) * LANES
         return [chosen[start : start + size] for start in range(0, len(chosen), size)]
 
-    def _measure(self, variants: _Variants, expansion: Expansion, keep_shifts: bool = False) -> moments.Moments:
-        return moments.measure(self._operator, *variants, expansion.coefficients, keep_shifts=keep_shifts)
-
-    def _is_testable(self, sums: moments.Moments) -> np.ndarray:
-        """Compares the information before and after the covariates, as if their priors were flat."""
-        explained = sums.linear[: self._rank] ** 2
-        before = sums.squares[0] + explained.sum(axis=0)
-        after = before - (1 / self._null.fit.precision.data_share) @ explained
-        return after * LARGEST_VIF > np.maximum(before, 1e-12)
-
-    def _score_and_variance(self, sums: moments.Moments) -> tuple[np.ndarray, np.ndarray]:
-        return sums.linear[self._rank].astype(float), sums.squares[0].astype(float) + sums.squares[1]
-
     def _z(self, score: np.ndarray, variance: np.ndarray) -> np.ndarray:
         if self._departures:
             return score / np.sqrt(variance)
-        freedom = len(self._people) - self._rank - 1
-        return calibration.student_z(score / np.sqrt(variance * squared_residuals(self._null.fit)), freedom)
+        freedom = len(self._people) - self._null.data.design.shape[1] - 1
+        return calibration.student_z(score / np.sqrt(variance * self._squared_residuals), freedom)
 
-    def _precise_z(self, sums: moments.Moments) -> np.ndarray:
-        score, variance = self._score_and_variance(sums)
-        z = self._z(score, variance)
-        if not self._departures:
-            return z
-        in_tail = np.abs(z) > calibration.SADDLEPOINT_FROM
-        score = np.where(in_tail, score, np.sqrt(variance))
-        return np.where(
-            in_tail, calibration.saddlepoint_z(self._law, sums.shifts, score, variance, self._setting.stretch), z
-        )
-
-    def _curves(self, sums: moments.Moments, expansion: Expansion) -> posterior.Curves:
-        information, _, slope_sums, largest_square = sums.squares
-        series = np.ascontiguousarray(sums.powers.transpose(2, 0, 1))
-        series[:, :, 1] *= np.arange(3, 3 + series.shape[1], dtype=np.float32)
-        return posterior.Curves(
-            self._grid.scores(sums.linear[self._rank :][: len(self._grid.loadings)]),
-            self._grid.informations(information, slope_sums),
-            series,
-            np.empty((len(series), 2, 0), np.float32),
-            np.float32(expansion.reach) / np.sqrt(largest_square + np.float32(1e-12)),
-        )
-
-    def _summarise_by_table(self, departures: Departures, sums: moments.Moments, chosen: np.ndarray) -> np.ndarray:
-        curves = posterior.Curves(*(field[chosen] for field in self._curves(sums, self._no_expansion)))
-        table = departures.tabulate(np.ascontiguousarray(sums.shifts[chosen // LANES, :, chosen % LANES]))
-        reach = np.full(len(chosen), departures.knots[-2], np.float32)
-        return posterior.summarise(curves._replace(table=table, reach=reach), self._setting)
+    def _summarise_by_table(self, departures: Departures, variants: Variants) -> np.ndarray:
+        measured = self._whole.measure(variants, None)
+        table = departures.tabulate(measured.shifts_by_variant())
+        reach = np.full(len(table), departures.knots[-2], np.float32)
+        return posterior.summarise(measured.curves._replace(table=table, reach=reach), self._setting)
 
     def _is_large(self, z: np.ndarray) -> np.ndarray:
         """Where holding the rest of the model still would err by more than about a twentieth of an SD."""
@@ -177,7 +159,7 @@ class Scanner:
         )
         return np.abs(z) > max(_LARGE_Z, (information / 3) ** (1 / 3))
 
-    def _refit(self, variants: _Variants, score: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    def _refit(self, variants: Variants, score: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """The rows of a summary, with NaN for what separation leaves undefined."""
         prior_precision = self._setting.prior_precision
         with self._lock:
@@ -192,13 +174,11 @@ class Scanner:
         refitted[:, np.isnan(modes) & (prior_precision == 0)] = np.nan
         return refitted
 
-    def _estimates(
-        self, summary: posterior.Summary, z: np.ndarray, variance: np.ndarray, means: np.ndarray
-    ) -> Estimates:
+    def _estimates(self, summary: _Findings, z: np.ndarray, means: np.ndarray) -> Estimates:
         unit, precision = self._null.response_sd, self._setting.prior_precision
         # At a score of exactly zero the ratio of effect to z is its limit.
         at_zero = z == 0
-        beta = unit * self._population_scale(np.where(at_zero, 1e-9 / np.sqrt(variance), summary.mode), means)
+        beta = unit * self._population_scale(np.where(at_zero, 1e-9 / np.sqrt(summary.variance), summary.mode), means)
         log_prior_height = math.log(precision / (2 * math.pi)) / 2 if precision else math.nan
         return Estimates(
             np.where(at_zero, 0, beta),

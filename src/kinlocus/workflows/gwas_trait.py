@@ -10,6 +10,7 @@ from kinlocus.io.genotypes.ploidy import allele_totals
 from kinlocus.io.genotypes.selection import SKIP_REASONS, VariantFilter
 from kinlocus.io.genotypes.source import Block
 from kinlocus.kernels.packed import PeopleSubset, count_alleles
+from kinlocus.mixed.likelihood_curves import Variants
 from kinlocus.mixed.null import fit_null
 from kinlocus.mixed.null_summary import Estimate, summarise_null
 from kinlocus.mixed.scan import Estimates, Scanner
@@ -61,7 +62,7 @@ class TraitScan:
             tested = codes == 0 if chromosome is None else (codes == 0) & (chromosomes == chromosome).to_numpy()
             if (rows := np.flatnonzero(tested)).size:
                 columns[:, rows] = self._scanner(chromosome).scan(
-                    block.genotypes, rows, counts.mean[rows], counts.variance[rows]
+                    Variants(block.genotypes, rows, counts.mean[rows], counts.variance[rows])
                 )
         estimates = Estimates(*columns)._asdict()
         codes[(codes == 0) & np.isnan(estimates["log10_p_value"])] = len(_REASONS) - 1

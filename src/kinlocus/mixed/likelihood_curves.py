@@ -1,0 +1,82 @@
+"""Each variant's score, information and likelihood curve, measured against one null fit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kinlocus.kernels import moments, posterior
+from kinlocus.mixed.compression import Layout
+from kinlocus.mixed.departure import Departures, Expansion
+from kinlocus.mixed.operator import scan_operator
+from kinlocus.mixed.variance_grid import VarianceGrid
+
+_ANY_REACH = 1e9
+
+
+class Variants(NamedTuple):
+    """Some rows of packed or dosage genotypes, with the mean and variance of each one's dosages."""
+
+    genotypes: np.ndarray
+    rows: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
+
+    def take(self, chosen: np.ndarray) -> "Variants":
+        return Variants(self.genotypes, self.rows[chosen], self.means[chosen], self.variances[chosen])
+
+
+class Measurement(NamedTuple):
+    score: np.ndarray
+    variance: np.ndarray
+    """The score's, under the null."""
+    share_left: np.ndarray
+    """Of the variant's information, by the covariates if their priors were flat."""
+    curves: posterior.Curves
+    shifts: np.ndarray
+    """[tiles, people, LANES], as the kernels take them."""
+
+    def shifts_by_variant(self) -> np.ndarray:
+        return self.shifts.swapaxes(1, 2).reshape(-1, self.shifts.shape[1])[: len(self.score)].copy()
+
+
+class Meter:
+    """The precision matrix, whole or compressed, with everything that must follow its order of people."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        file_index: np.ndarray,
+        grid: VarianceGrid,
+        departures: Departures | None,
+        excess_information: np.ndarray,
+    ) -> None:
+        self._grid, self._data_share = grid, layout.precision.data_share
+        weights = np.c_[excess_information, grid.slope_weights]
+        self._operator = scan_operator(layout, file_index, grid.columns, weights)
+        self._no_expansion = Expansion(np.empty((0, len(file_index)), np.float32), _ANY_REACH)
+        ladder = departures.ladder if departures else [self._no_expansion]
+        self.ladder = [Expansion(coefficients.take(layout.order, axis=1), reach) for coefficients, reach in ladder]
+
+    def measure(self, variants: Variants, expansion: Expansion | None) -> Measurement:
+        """Without an expansion the shifts are kept instead."""
+        coefficients, reach = expansion or self._no_expansion
+        sums = moments.measure(self._operator, *variants[:3], coefficients, keep_shifts=expansion is None)
+        information, excess, slope_sums, largest_square = sums.squares
+        explained = sums.linear[: len(self._data_share)] ** 2
+        before = np.maximum(information + explained.sum(axis=0), 1e-12)
+        share_left = np.where(information > 1e-12, 1 - (1 / self._data_share) @ explained / before, 0)
+        # A variant with nothing left is reported as such; these values only keep the arithmetic quiet.
+        information = np.where(share_left > 1e-4, information, np.float32(1))
+
+        products = sums.linear[self._operator.rank :][: len(self._grid.loadings)]
+        series = np.ascontiguousarray(sums.powers.transpose(2, 0, 1))
+        series[:, :, 1] *= np.arange(3, 3 + len(coefficients), dtype=np.float32)
+        curves = posterior.Curves(
+            self._grid.scores(products),
+            self._grid.informations(information, slope_sums),
+            series,
+            np.empty((len(series), 2, 0), np.float32),
+            np.float32(reach) / np.sqrt(largest_square + np.float32(1e-12)),
+        )
+        variance = np.maximum(information.astype(float) + excess, 1e-3 * information)
+        return Measurement(products[0].astype(float), variance, share_left, curves, sums.shifts)
