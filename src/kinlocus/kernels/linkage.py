@@ -77,10 +77,10 @@ def assign_leads(
             continue
         leads[lead] = lead
         first = lead
-        while first > 0 and places[lead] - places[first - 1] <= radius:
+        while first > 0 and places[lead] - places[first - 1] < radius:
             first -= 1
         for other in range(first, len(places)):
-            if places[other] - places[lead] > radius:
+            if places[other] - places[lead] >= radius:
                 break
             if leads[other] < 0 and haplotype_r2(words[lead], words[other], people, r2) >= r2:
                 leads[other] = lead

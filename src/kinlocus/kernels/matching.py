@@ -11,6 +11,7 @@ NOT_FOUND, ALLELES_DIFFER, AMBIGUOUS = -1, -2, -3
 SWAPPED, FLIPPED, PALINDROMIC, INDEL, BY_ID, IN_PLACE, MOVED = (1 << bit for bit in range(7))
 """Flags of a match. `IN_PLACE` and `MOVED` are both off where either side has no position."""
 
+_UNKNOWN = np.uint64(0)
 _LOW_HALF = np.uint64(0xFFFFFFFF)
 _AHEAD = 16
 
@@ -53,27 +54,26 @@ def index_ids(ids: np.ndarray, table: np.ndarray) -> None:
 @njit(inline="always")
 def _complement(allele: np.uint64, bases: Bases) -> np.uint64:
     """0 for anything but a single base."""
-    return (
-        bases[3] * (allele == bases[0])
-        | bases[2] * (allele == bases[1])
-        | bases[1] * (allele == bases[2])
-        | bases[0] * (allele == bases[3])
-    )
+    opposite = _UNKNOWN
+    for index in range(4):
+        opposite = bases[3 - index] if allele == bases[index] else opposite
+    return opposite
 
 
 @njit(inline="always")
 def _compare(effect: np.uint64, other: np.uint64, first: np.uint64, second: np.uint64, bases: Bases) -> int:
     """Flags for a row's alleles against a reference variant's, or -1 if they cannot be the same variant."""
     opposite_first, opposite_second = _complement(first, bases), _complement(second, bases)
-    is_snp = (opposite_first != 0) & (opposite_second != 0)
+    is_snp = (opposite_first != _UNKNOWN) & (opposite_second != _UNKNOWN)
     kind = PALINDROMIC * (is_snp & (opposite_first == second)) | INDEL * (not is_snp)
-    same = (effect == first) & ((other == second) | (other == 0))
-    swapped = (effect == second) & ((other == first) | (other == 0))
+    alone = other == _UNKNOWN
+    same = (effect == first) & ((other == second) | alone)
+    swapped = (effect == second) & ((other == first) | alone)
     if same | swapped:
         return kind | SWAPPED * (not same)
-    if is_snp and effect == opposite_first and (other == opposite_second or other == 0):
+    if is_snp and effect == opposite_first and (other == opposite_second or alone):
         return FLIPPED
-    if is_snp and effect == opposite_second and (other == opposite_first or other == 0):
+    if is_snp and effect == opposite_second and (other == opposite_first or alone):
         return FLIPPED | SWAPPED
     return -1
 
@@ -101,7 +101,7 @@ def match_variants(
         _prefetch(table, _home(ids[min(row + _AHEAD, len(ids) - 1)], len(table)))  # type: ignore[call-arg]
         key, place = ids[row], places[row]
         best, best_rank, tied = NOT_FOUND, -1, False
-        slot, by_id, at = _home(key, len(table)), key != 0, -1
+        slot, by_id, at = _home(key, len(table)), key != _UNKNOWN, -1
         while True:
             if by_id and table[slot]:
                 entry = table[slot]
@@ -127,7 +127,7 @@ def match_variants(
             if place != 0 and known_places[candidate] != 0:
                 match |= IN_PLACE if known_places[candidate] == place else MOVED
             # Without the other allele, the order says nothing about which variant is meant.
-            exact = (not match & SWAPPED) | (others[row] == 0)
+            exact = (not match & SWAPPED) | (others[row] == _UNKNOWN)
             rank = 4 * (match & IN_PLACE != 0) + 2 * (not match & FLIPPED) + exact
             if rank > best_rank:
                 best, best_rank, tied = candidate, rank, False

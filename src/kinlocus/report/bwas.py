@@ -74,7 +74,8 @@ def write_bwas_report(run: RunFolder, tables: BwasTables, options: BwasOptions) 
         overview.append(f"The first {_OUTCOMES_IN_DETAIL} outcomes are shown in detail. The table files have all.")
     sections = [Section("Overview", overview)]
     if tables.associations["outcome"].n_unique() > 1:
-        caption = "z of the strongest scores. A dot marks an FDR under 0.05, and grey a score without a P."
+        caption = "z of the strongest scores. Circle: polygenic. Diamond: single locus. Square: unconfirmed. "
+        caption += "Dot: only an FDR under 0.05. Grey: no P."
         grid = score_figures.traits_by_outcomes(tables.associations.with_columns(_LABEL))
         sections.append(Section("Traits by outcomes", [Figure("traits_by_outcomes", grid, caption)]))
     for rows in outcomes[:_OUTCOMES_IN_DETAIL]:

@@ -69,7 +69,8 @@ def traits_by_outcomes(rows: pl.DataFrame) -> "Figure":
         pl.col("outcome").cast(pl.Enum(outcomes)).to_physical(),
         "z",
         "q_value",
-    ).drop_nulls()
+        "evidence",
+    ).drop_nulls(["trait", "z"])
     z = np.full((traits.height, len(outcomes)), np.nan)
     z[cells["trait"], cells["outcome"]] = cells["z"]
     labels, headings = _labels(traits["score"]), _labels(outcomes) if len(outcomes) <= _MOST_LABELLED else []
@@ -77,10 +78,13 @@ def traits_by_outcomes(rows: pl.DataFrame) -> "Figure":
     width, height = min(1 + 0.3 * len(outcomes), 8), 0.6 + 0.18 * traits.height
     axes = new_axes(left + width + 0.9, bottom + height + 0.2, margins=(left, bottom, 0.9, 0.2))
     _heat_map(axes, z, float(np.clip(np.abs(np.nan_to_num(z)).max(), 3, 10)), "z")
-    found = cells.filter(pl.col("q_value") < 0.05)
-    axes.plot(
-        found["outcome"], found["trait"], "o", markersize=4, color=INK, markeredgecolor="white", markeredgewidth=0.6
-    )
+    for kind, (_, marker) in _STYLES.items():
+        found = cells.filter(
+            pl.col("evidence") == kind if kind else pl.col("evidence").is_null() & (pl.col("q_value") < 0.05)
+        )
+        axes.plot(
+            found["outcome"], found["trait"], marker, markersize=6 if kind else 3, color="white", markeredgecolor=INK
+        )
     axes.set_xticks(range(len(headings)), headings, rotation=90)
     _label_rows(axes, labels)
     return axes.figure  # type: ignore[return-value]

@@ -14,8 +14,8 @@ def write_sumstats_report(
 ) -> None:
     """`rows` are those with a usable z."""
     facts = {"Dialect": file.dialect.name, "Scale of the effects": file.dialect.scale or "not stated"}
-    figures = {"Rows kept": kept, "Rows dropped": sum(dropped.values())}
-    figures |= rows.select(
+    counts = {"Rows kept": kept, "Rows dropped": sum(dropped.values())}
+    figures = rows.select(
         (pl.col("z").pow(2).median() / _MEDIAN_CHI_SQUARED).alias("Genomic inflation"),
         (10 ** -pl.col("neg_log10_p") < 5e-8).sum().alias("With P < 5e-8"),
         pl.col("n").median().alias("Median sample size"),
@@ -33,7 +33,8 @@ def write_sumstats_report(
         if quantity != "second_id"
     ]
     sections = [
-        Section("Overview", [Facts(facts | figures), Notes(run.warnings, warning=True)]),
+        Section("Overview", [Facts(facts | counts), Notes(run.warnings, warning=True)]),
+        Section("Results", ["Of all rows with a usable z, whether or not GWAS-SSF can hold them.", Facts(figures)]),
         Section("Columns", [Table(pl.DataFrame(columns, ["quantity", "taken from"], orient="row"))]),
     ]
     if dropped:

@@ -17,7 +17,7 @@ from kinlocus.io.ssf import SsfMetadata, has_rsids, open_writer
 from kinlocus.io.sumstats.duplicates import judge_repeats, repeated_rows
 from kinlocus.io.sumstats.harmonise import describe_counts
 from kinlocus.io.sumstats.liftover import lift
-from kinlocus.io.sumstats.reader import SumstatsFile, name_of, named_columns, open_sumstats
+from kinlocus.io.sumstats.reader import SCALE_NOTE, SumstatsFile, name_of, named_columns, open_sumstats
 from kinlocus.options.limits import check_limits
 from kinlocus.options.sumstats import SumstatsOptions
 from kinlocus.parallel import ordered_map, thread_count
@@ -75,14 +75,19 @@ def sumstats(options: SumstatsOptions) -> SumstatsResult:
     with open_run("sumstats", options) as run:
         read = file.read(extras=["p", "n"], threads=threads)
         rows = pl.concat([read.rows, read.dropped.cast({"reason": pl.String})], how="diagonal")
-        rows = _mark_duplicates(rows if options.chain is None else lift(rows, Path(options.chain)))
-        if options.chain is not None and build is None:
-            logger.warning("The YAML file will not state a genome build. Name the chain's new one with --build.")
-        table = _ssf_columns(rows.with_columns(pl.col("n").fill_null(options.n or pl.col("n"))))
-        if lacking := _what_is_lacking(table):
-            logger.warning(
-                "%s has no %s, so the table has the columns of GWAS-SSF but is not valid as such.", file.name, lacking
-            )
+        if options.chain is not None:
+            rows = lift(rows, Path(options.chain))
+            if build is None:
+                logger.warning("The YAML file will not state a genome build. Name the chain's new one with --build.")
+        if lacking := _what_is_lacking(read.rows):
+            message = "%s has no %s, so the table has the columns of GWAS-SSF but is not valid as such."
+            logger.warning(message, file.name, lacking)
+        else:
+            unplaced = pl.when(pl.col("place") == 0).then(pl.lit("no valid chromosome and position"))
+            rows = rows.with_columns(pl.coalesce("reason", unplaced))
+        rows = _mark_duplicates(rows).with_columns(pl.col("n").fill_null(options.n or pl.col("n")))
+        table = _ssf_columns(rows)
+        if lacking:
             result = _write_plain(run, name, table, file, build)
         else:
             result = _write_ssf(run, name, table, file, build, options)
@@ -121,7 +126,7 @@ def _ssf_columns(rows: pl.DataFrame) -> pl.DataFrame:
         position.alias("base_pair_location"),
         *("effect_allele", "other_allele", "beta", "standard_error"),
         pl.col("frequency").alias("effect_allele_frequency"),
-        (-pl.col("neg_log10_p")).alias("log10_p_value"),
+        pl.when(pl.col("neg_log10_p") >= 0).then(-pl.col("neg_log10_p")).alias("log10_p_value"),
         "id",
         *([pl.col("n").round().cast(pl.Int64)] if rows["n"].count() else []),
         *(["z"] if rows["standard_error"].filter(rows["reason"].is_null()).has_nulls() else []),
@@ -129,13 +134,13 @@ def _ssf_columns(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _what_is_lacking(table: pl.DataFrame) -> str | None:
-    """What no row has, and GWAS-SSF needs to tell a variant."""
-    if not table["base_pair_location"].count():
+def _what_is_lacking(rows: pl.DataFrame) -> str | None:
+    """What GWAS-SSF needs to tell a variant, and the file as a whole does not give."""
+    if (rows["place"] > 0).sum() < rows.height / 2:
         return "positions"
-    if not table["other_allele"].count():
+    if not rows["other_allele"].count():
         return "other allele"
-    return None if table["effect_allele"].str.contains("^[ACGT]+$").any() else "alleles of A, C, G and T"
+    return None if rows["effect_allele"].str.contains("^[ACGT]+$").any() else "alleles of A, C, G and T"
 
 
 def _write_ssf(
@@ -144,9 +149,7 @@ def _write_ssf(
     # A row is still of use without a frequency, and a file of z scores without effects.
     optional = [column for column in _MANDATORY_NUMBERS if table[column].has_nulls()]
     size = table["n"].max() if "n" in table.columns else (file.description.get("samples") or [{}])[0].get("sample_size")
-    notes = (
-        f"Converted by kinlocus from {file.dialect.name}. Scale of the effects: {file.dialect.scale or 'not stated'}."
-    )
+    notes = f"Converted by kinlocus from {file.dialect.name}. {SCALE_NOTE}{file.dialect.scale or 'not stated'}."
     metadata = SsfMetadata(trait=name, build=build, sample_size=size, notes=notes, software=None)  # type: ignore[arg-type]
     writer = open_writer(
         run, name, metadata, parquet=options.parquet, rsids=has_rsids(table["id"]), may_be_missing=optional

@@ -14,7 +14,8 @@ from kinlocus.errors import InputError
 from kinlocus.io.table_layout import column_key
 from kinlocus.io.tables import Header
 
-LOG_ODDS, LINEAR, LINEAR_BINARY, STANDARDISED = "log odds", "linear", "linear, of a binary trait", "standardised"
+SCALES = ("log odds", "linear", "linear, of a binary trait", "standardised")
+LOG_ODDS, LINEAR, LINEAR_BINARY, STANDARDISED = SCALES
 
 Columns = Mapping[str, str | pl.Expr]
 """For each quantity, the columns that may hold it, or how to derive it."""

@@ -5,7 +5,7 @@ import logging
 import math
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ import polars as pl
 from kinlocus.errors import InputError
 from kinlocus.io.places import known_build
 from kinlocus.io.sumstats.checks import check_columns
-from kinlocus.io.sumstats.dialects import KNOWN_NAMES, Dialect, recognise
+from kinlocus.io.sumstats.dialects import KNOWN_NAMES, SCALES, STANDARDISED, Dialect, recognise
 from kinlocus.io.sumstats.rows import OTHER_TEST, Cells, standardise
 from kinlocus.io.table_source import is_path
 from kinlocus.io.tables import Table, TableFile, open_table
@@ -24,6 +24,9 @@ from kinlocus.parallel import ordered_map
 from kinlocus.scores.significance import neg_log10_p
 
 logger = logging.getLogger(__name__)
+
+SCALE_NOTE = "Scale of the effects: "
+"""GWAS-SSF has no field for the scale, so a converted file carries it in its notes."""
 
 _ROWS_CHECKED = 2000
 _SUFFIXES = r"(\.(gz|bgz|zst|bz2|xz|tsv|txt|csv|tbl|xlsx|vcf|sumstats|h))+$"
@@ -78,7 +81,7 @@ class SumstatsFile:
 
         To save time and memory, `p_max` keeps only rows with such a P, and `narrow` maps each batch of usable rows.
         """
-        unread = () if "n" in extras or not self.dialect.columns.keys() & {"beta", "or"} else ("n", "cases", "controls")
+        unread = () if "n" in extras or self.dialect.scale == STANDARDISED else ("n", "cases", "controls")
         columns = {quantity: source for quantity, source in self.dialect.columns.items() if quantity not in unread}
         needed = [[source] if isinstance(source, str) else source.meta.root_names() for source in columns.values()]
         batches = self.table.batches(list(itertools.chain(*needed)))
@@ -172,7 +175,9 @@ def open_sumstats(
     if_present = if_present or {}
     table = open_table(source, expected={*KNOWN_NAMES, *columns.values(), *if_present.values()}, name=name)
     columns = {quantity: column for quantity, column in if_present.items() if table.find(column)} | dict(columns)
-    return SumstatsFile(table, recognise(table, columns, only_named=only_named), _description(source), autosomes)
+    dialect, description = recognise(table, columns, only_named=only_named), _description(source)
+    noted = (scale for scale in SCALES if f"{SCALE_NOTE}{scale}." in str(description.get("author_notes")))
+    return SumstatsFile(table, replace(dialect, scale=next(noted, dialect.scale)), description, autosomes)
 
 
 def name_of(source: Any, otherwise: str) -> str:

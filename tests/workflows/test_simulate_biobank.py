@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from score_study import read
+
+import kinlocus
+from kinlocus.errors import InputError
+from kinlocus.workflows.demo_scores import demo_scores
+
+
+def test_the_demo_finds_what_was_planted(tmp_path):
+    lines = demo_scores(tmp_path)
+    found = read(tmp_path / "biobank" / "truth.tsv").join(read(tmp_path / "bwas" / "meta.tsv"), on="trait")
+    assert set(found.select("link", "evidence").rows()) == {
+        ("direct", "polygenic"),
+        ("through its group", "polygenic"),
+        ("shared locus", "single locus"),
+        ("none", None),
+    }
+    hits = found.filter("significant")
+    assert (hits["z"].sign() == hits["genetic_correlation"].sign()).all()
+    assert "0 of the 20 traits with no link" in lines[-2]
+
+
+def test_without_heritability_z_is_standard_normal_with_the_panels_ld(tmp_path):
+    options = {"traits": 1, "variants": 8000, "heritability": 0, "locus_effect": 0, "ld": 0.9}
+    kinlocus.simulate_biobank(**options, out=tmp_path)
+    table = read(tmp_path / "gwas" / "trait_1.tsv")
+    z = (table["beta"] / table["standard_error"]).to_numpy()
+    assert z.var() == pytest.approx(1, abs=0.12)
+    assert np.corrcoef(z[1:], z[:-1])[0, 1] > 0.3
+
+
+def test_a_size_beyond_the_limit_is_refused(tmp_path):
+    with pytest.raises(InputError, match="fewer"):
+        kinlocus.simulate_biobank(traits=5000, variants=10_000_000, out=tmp_path)
