@@ -1,5 +1,4 @@
 import math
-import zlib
 from decimal import Decimal
 
 import numpy as np
@@ -8,7 +7,6 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from kinlocus.kernels.text import FROM_LOG10, INTEGER, REAL, format_rows
-from kinlocus.kernels.text_deflate import deflate_blocks
 
 
 def written(values, kind):
@@ -49,11 +47,3 @@ def test_special_values():
     assert written([math.nan, math.inf, -math.inf, -0.0], REAL) == ["#NA", "inf", "-inf", "0"]
     logarithms = [math.nan, -math.inf, 0, -1e-17, -2134 + math.log10(3.2), -1e14 - 0.5]
     assert written(logarithms, FROM_LOG10) == ["#NA", "0", "1", "1", "3.2e-2134", "3.16228e-100000000000001"]
-
-
-@given(st.binary(max_size=300), st.integers(1, 100))
-@example(bytes(range(256)) * 300, 0xFF00)
-def test_zlib_reads_every_block(data, size):
-    streams = deflate_blocks(np.frombuffer(bytearray(data), np.uint8), size)
-    blocks = [data[start : start + size] for start in range(0, len(data), size)]
-    assert [zlib.decompress(stream, -15) for stream in streams] == blocks

@@ -9,7 +9,6 @@ import numpy as np
 from isal import isal_zlib
 
 from kinlocus.io.ssf.rows import POSITION_BITS
-from kinlocus.kernels.text_deflate import deflate_blocks
 
 WINDOW_BITS = 14
 """A tabix index finds rows by windows of 2 ** 14 bases."""
@@ -17,8 +16,6 @@ KEYS_PER_SAMPLE = 512
 
 _BLOCK_BYTES = 0xFF00
 _BLOCK_HEADER = bytes.fromhex("1f8b 08 04 00000000 00 ff 0600 4243 0200")
-_POOR_RATIO = 0.6
-"""Beyond this a block is mostly words or binary, which a general compressor does much better."""
 END_OF_FILE = _BLOCK_HEADER + bytes.fromhex("1b00 0300 00000000 00000000")
 
 
@@ -42,8 +39,8 @@ def compress(data: np.ndarray) -> tuple[bytes, np.ndarray]:
     blocks = [data[start : start + _BLOCK_BYTES] for start in range(0, len(data), _BLOCK_BYTES)]
     parts: list[Any] = []
     offsets = [0]
-    for block, coded in zip(blocks, deflate_blocks(data, _BLOCK_BYTES), strict=True):
-        stream = isal_zlib.compress(block, 1, -15) if len(coded) > _POOR_RATIO * len(block) else coded
+    for block in blocks:
+        stream = isal_zlib.compress(block, 1, -15)
         size = len(_BLOCK_HEADER) + 2 + len(stream) + 8
         parts += [
             _BLOCK_HEADER,
