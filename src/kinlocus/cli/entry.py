@@ -1,5 +1,6 @@
 """Runs one command and turns its outcome into messages and an exit code."""
 
+import gc
 import logging
 import signal
 import sys
@@ -16,6 +17,9 @@ DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:
+        # The default threshold spends a tenth of a short run collecting while libraries load.
+        gc.set_threshold(100_000)
     try:
         return _run(sys.argv[1:] if arguments is None else arguments)
     except InputError as error:

@@ -11,20 +11,22 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 16
 """Floats in a vector."""
 Vector = Any
+intrinsic: Any = extending.intrinsic  # Its type hints do not drop the first argument.
 
 # Kernels allocate nothing, so they need no reference counts: threads would contend for those of shared arrays.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 kernel: Callable[[Any], Any] = njit(cache=True, nogil=True, **_OPTIONS)
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
 subroutine: Callable[[Any], Any] = njit(**_INNER)
-inlined: Callable[[Any], Any] = njit(forceinline=True, **_INNER)
+_INLINED: Any = {"forceinline": True, **_INNER}
+inlined: Callable[[Any], Any] = njit(**_INLINED)
 
 
 def aligned(shape: tuple[int, ...], kind: Any = np.float32) -> np.ndarray:
@@ -193,7 +195,7 @@ def _define(python_operator: Any, emit: Callable[..., Any], result: VectorType |
 
         return (result or vector)(left, right), generate
 
-    @overload(python_operator, jit_options={"forceinline": True, **_OPTIONS})
+    @overload(python_operator, jit_options=_INLINED)
     def choose(left: Any, right: Any) -> Any:
         def implementation(left: Any, right: Any) -> Any:
             return apply(left, right)

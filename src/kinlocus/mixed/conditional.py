@@ -33,6 +33,9 @@ class Data:
     design: np.ndarray
     """The intercept, then the standardised covariates."""
     kinship: BlockDiagonal
+    effect_variance: float | None = None
+    """If given, the design's last column is a variant's centred genotypes, and this is the prior on its effect.
+    A fit's `slope` does not allow for that."""
 
 
 @dataclass(frozen=True)
@@ -147,6 +150,8 @@ def _propagate(data: Data, log_ratio: float, start: State) -> Fit:
     sigma = float(np.exp(log_ratio))
     stretch = likelihood.stretch(sigma**2)
     prior_variance = stretch**2 * np.r_[CUT_PRIOR_SD**2 / (data.level_count - 1), np.ones(data.design.shape[1] - 1)]
+    if data.effect_variance is not None:
+        prior_variance[-1] = data.effect_variance
     widening = stretch / likelihood.stretch(start.sigma**2)
     state = State(log_ratio, start.noise, start.working * widening, start.gaps * widening, sigma)
 

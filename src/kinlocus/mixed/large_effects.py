@@ -2,10 +2,11 @@
 
 The covariates, cut points and residual scale are refitted with the variant, at several genetic variances down to
 zero. Only the Gaussian sites through which relatives inform one another stay as the null fit left them, so without
-kinship this is the exact profile likelihood.
+kinship this is the exact profile likelihood. For an overwhelming effect the sites are refitted too.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,9 @@ from kinlocus.mixed.null import Node, NullModel, residual_variance
 
 _NODES = 6
 _FINE_NODES = 240
+# Frozen sites err by about 0.015 SD for each unit of z times the latent variance that the variant explains.
+_OVERWHELMING = 7.0
+_WIDEST_PRIOR = 1e4
 # A peak's shape is measured at these distances, in SDs.
 _KNOTS = np.array([-6.5, -4.0, -2.0, 2.0, 4.0, 6.5])
 _SHAPE_FIT = np.linalg.pinv(_KNOTS[:, None] ** np.arange(1, 5))
@@ -47,7 +51,7 @@ class _LevelProfile:
         self.fit, self._own = fit, fit.precision.blocks.diagonal()
         mean, self._variance = cavity(fit.state.noise, fit.state.working, fit.residual, self._own)
         self._edges = np.array(likelihood.level_edges(data.response, fit.state.cuts)) - mean
-        self._at_rest = likelihood.log_likelihood(*self._edges, self._variance)
+        self._at_rest = likelihood.log_likelihood(self._edges[0], self._edges[1], self._variance)
 
         self._offsets = np.c_[data.design, -fit.gap_shift]
         weighted = fit.precision.blocks @ self._offsets
@@ -114,7 +118,7 @@ class _ScaleProfile:
 
 class LargeEffects:
     def __init__(self, null: NullModel, prior_precision: float) -> None:
-        self._prior_precision = prior_precision
+        self._data, self._prior_precision = null.data, prior_precision
         profile: Callable[[Data, Fit], _LevelProfile | _ScaleProfile] = (
             _LevelProfile if null.data.level_count else _ScaleProfile
         )
@@ -123,7 +127,7 @@ class LargeEffects:
         if not null.has_random_effect:
             return
 
-        # The likelihood is smooth in the log total variance, down to a sigma of zero. The prior is not, so it is set aside.
+        # The likelihood is smooth in the log total variance, down to zero. The prior is not, so it is set aside.
         top = max(null.grid[-1].state.log_ratio + 0.2, null.fit.state.log_ratio + 0.4)
         span = _log_total_variance(top, null.data)
         nodes = chebyshev.chebpts1(_NODES)
@@ -152,7 +156,27 @@ class LargeEffects:
         """The rows of a `Posterior`; NaN where it has no clear peak."""
         by_node = [_peaks(profile, genotypes, self._prior_precision) for profile in self._profiles]
         missing = Posterior(*[np.nan] * len(Posterior._fields))
-        return np.array([self._mix(peaks) if all(peaks) else missing for peaks in zip(*by_node, strict=True)]).T
+        found = []
+        for row, peaks in zip(genotypes, zip(*by_node, strict=True), strict=True):
+            if self._is_overwhelming(row, peaks[len(peaks) // 2]):
+                peaks = tuple(self._propagate_with(row, profile.fit) for profile in self._profiles)
+            found.append(self._mix(peaks) if all(peaks) else missing)
+        return np.array(found).T
+
+    def _is_overwhelming(self, genotypes: np.ndarray, peak: Peak | None) -> bool:
+        if not self._data.level_count or len(self._profiles) == 1 or peak is None:
+            return False
+        stretch = likelihood.stretch(self._profiles[len(self._profiles) // 2].fit.state.sigma ** 2)
+        return np.sqrt(2 * max(peak.height, 0)) * (peak.mode / stretch) ** 2 * genotypes.var() > _OVERWHELMING
+
+    def _propagate_with(self, genotypes: np.ndarray, null: Fit) -> Peak:
+        """EP with the variant in the model."""
+        variance = 1 / max(self._prior_precision, 1 / _WIDEST_PRIOR)
+        data = replace(self._data, design=np.c_[self._data.design, genotypes], effect_variance=variance)
+        fit = fit_at(data, null.state.log_ratio, null.state)
+        sd = float(np.linalg.norm(fit.precision.root_covariance[-1]))
+        height = fit.log_posterior - null.log_posterior + np.log(np.sqrt(variance) / sd)
+        return Peak(fit.coefficients[-1], sd, height, height - _KNOTS**2 / 2)
 
     def _mix(self, peaks: tuple[Peak, ...]) -> Posterior:
         modes, sds, heights, at_knots = (np.array(field) for field in zip(*peaks, strict=True))

@@ -55,7 +55,14 @@ class _Findings(NamedTuple):
     log_tail_mass: np.ndarray
 
 
-_SUMMARY = slice(_Findings._fields.index("mode"), None)
+_SUMMARY, _POSTERIOR = (slice(_Findings._fields.index(name), None) for name in ("mode", "mean"))
+
+
+def _update_summary(table: np.ndarray, chosen: np.ndarray, summary: np.ndarray) -> None:
+    """The first mode found is kept: how far the posterior had to climb depends on the prior, and `beta` must not."""
+    earlier = table[_SUMMARY.start, chosen]
+    summary[0] = np.where(np.isnan(earlier), summary[0], earlier)
+    table[_SUMMARY, chosen] = summary
 
 
 class Scanner:
@@ -103,14 +110,14 @@ class Scanner:
         found = _Findings(*table)
         z = self._z(found.score, found.variance)
         if self.is_compressed:
-            chosen = np.flatnonzero((np.abs(z) > _WHOLE_MATRIX_FROM) | (found.share_left < 0.5) | np.isnan(found.mean))
+            chosen = np.flatnonzero((np.abs(z) > _WHOLE_MATRIX_FROM) | (found.share_left < 0.5) | np.isnan(found.mode))
             table[:, chosen] = self._climb(self._whole, variants.take(chosen))
             z[chosen] = self._z(found.score[chosen], found.variance[chosen])
         z[found.share_left < 1 / LARGEST_VIF] = np.nan
 
         if self._departures:
             for chosen in self._batches(np.isnan(found.mean) & ~np.isnan(z)):
-                table[_SUMMARY, chosen] = self._summarise_by_table(self._departures, variants.take(chosen))
+                _update_summary(table, chosen, self._summarise_by_table(self._departures, variants.take(chosen)))
             for chosen in self._batches(np.abs(z) > calibration.SADDLEPOINT_FROM):
                 shifts = self._whole.measure(variants.take(chosen), None).shifts
                 score, variance = found.score[chosen], found.variance[chosen]
@@ -118,13 +125,17 @@ class Scanner:
         for chosen in self._batches(self._is_large(z)):
             refitted = self._refit(variants.take(chosen), found.score[chosen], found.variance[chosen])
             table[_SUMMARY, chosen] = np.where(np.isnan(refitted), table[_SUMMARY, chosen], refitted)
+        if self._departures and not self._setting.prior_precision:
+            # Only a wide posterior can be one that has no end.
+            for chosen in self._batches(found.sd > 0.2):
+                table[_POSTERIOR, chosen[self._is_separated(variants.take(chosen))]] = np.nan
         table[:, np.isnan(z)] = np.nan
         return self._estimates(found, z, variants.means)
 
     def _climb(self, meter: Meter, variants: Variants) -> np.ndarray:
         """The rows of `_Findings`. Each variant starts at the shortest expansion likely to cover its posterior."""
-        table = np.empty((len(_Findings._fields), len(variants.rows)))
-        sd = (0.7 * variants.variances * self._setting.total_information + self._setting.prior_precision) ** -0.5
+        table = np.full((len(_Findings._fields), len(variants.rows)), np.nan)
+        sd = (0.7 * variants.variances * self._setting.total_information + 1) ** -0.5
         rung = np.searchsorted([expansion.reach for expansion in meter.ladder[:-1]], 8.5 * sd)
         for index, expansion in enumerate(meter.ladder):
             if (chosen := np.flatnonzero(rung == index)).size:
@@ -132,7 +143,8 @@ class Scanner:
                 if self._departures:
                     self._departures.refit_gaps(measured.curves, self._null.centre)
                 summary = posterior.summarise(measured.curves, self._setting)
-                table[:, chosen] = np.vstack([*measured[:3], summary])
+                table[: _SUMMARY.start, chosen] = measured[:3]
+                _update_summary(table, chosen, summary)
                 rung[chosen[np.isnan(posterior.Summary(*summary).mean)]] += 1
         return table
 
@@ -164,15 +176,27 @@ class Scanner:
         prior_precision = self._setting.prior_precision
         with self._lock:
             self._large_effects = self._large_effects or LargeEffects(self._null, prior_precision)
-        dosages = packed.decode(variants.genotypes[variants.rows], self._people)
-        centred = np.nan_to_num(dosages - variants.means[:, None])
+        centred = self._centred(variants)
         modes = self._large_effects.modes(centred, posterior.SEPARATED_INFORMATION / self._setting.stretch**2)
         # The tail's mass lies right next to zero, where the null fit's quadratic holds.
         width = np.sqrt(2 * (variance + prior_precision))
         log_tail_mass = np.log(special.erfcx(np.abs(score) / width) * np.sqrt(np.pi) / width)
-        refitted = np.array([modes, *self._large_effects.posteriors(centred), log_tail_mass])
-        refitted[:, np.isnan(modes) & (prior_precision == 0)] = np.nan
+        refitted = np.full((len(posterior.Summary._fields), len(modes)), np.nan)
+        if (proper := ~np.isnan(modes) | (prior_precision > 0)).any():
+            posteriors = self._large_effects.posteriors(centred[proper])
+            refitted[:, proper] = modes[proper], *posteriors, log_tail_mass[proper]
         return refitted
+
+    def _centred(self, variants: Variants) -> np.ndarray:
+        dosages = packed.decode(variants.genotypes[variants.rows], self._people)
+        return np.nan_to_num(dosages - variants.means[:, None])
+
+    def _is_separated(self, variants: Variants) -> np.ndarray:
+        """Whether the genotypes never fall, or never rise, from one level to the next."""
+        centred, data = self._centred(variants), self._null.data
+        by_level = [centred[:, data.response == level] for level in range(data.level_count)]
+        least, most = (np.array([extreme(group, axis=1) for group in by_level]) for extreme in (np.min, np.max))
+        return (most[:-1] <= least[1:]).all(axis=0) | (least[:-1] >= most[1:]).all(axis=0)
 
     def _estimates(self, summary: _Findings, z: np.ndarray, means: np.ndarray) -> Estimates:
         unit, precision = self._null.response_sd, self._setting.prior_precision
@@ -184,7 +208,10 @@ class Scanner:
             np.where(at_zero, 0, beta),
             np.abs(beta / np.where(at_zero, 1e-9, z)),
             calibration.log10_p(z),
-            *(unit * field for field in (summary.mean, summary.sd, summary.lower, summary.upper)),
+            unit * summary.mean,
+            unit * summary.sd,
+            unit * summary.lower,
+            unit * summary.upper,
             np.minimum((summary.log_tail_mass - summary.log_mass + math.log(2)) / math.log(10), 0),
             (summary.log_mass + log_prior_height) / math.log(10),
         )

@@ -4,28 +4,28 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
-import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
 from kinlocus.errors import FitError, InputError
 from kinlocus.io.genotypes import GenotypeSource, Part, open_genotypes
-from kinlocus.io.genotypes.selection import VariantFilter, find_variants
+from kinlocus.io.genotypes.selection import VariantFilter
 from kinlocus.io.genotypes.source import Block
 from kinlocus.io.run_folder import RunFolder, open_run, safe_file_name
 from kinlocus.io.ssf import Encoded, SsfMetadata, SsfSink, has_rsids, open_writer
-from kinlocus.options.common import as_names
 from kinlocus.options.gwas import GwasOptions
 from kinlocus.parallel import ordered_map, thread_count
 from kinlocus.progress import track
 from kinlocus.report.digest import FrameDigest
 from kinlocus.report.gwas import ScanDigest, TraitReport, start_importing, write_gwas_report
-from kinlocus.workflows.cohort import Cohort, TraitData, load_cohort
+from kinlocus.workflows.cohort import Cohort, TraitData
 from kinlocus.workflows.command import command
 from kinlocus.workflows.gwas_result import GwasResult, TraitResult
 from kinlocus.workflows.gwas_trait import TraitScan
-from kinlocus.workflows.relatedness import Relatedness, kinship_inputs, resolve_kinship
+from kinlocus.workflows.relatedness import Relatedness, kinship_inputs
+from kinlocus.workflows.study import load_study
 
 logger = logging.getLogger(__name__)
 
@@ -64,25 +64,11 @@ def gwas(options: GwasOptions) -> GwasResult:
         if run.path:
             start_importing()
         failures: _Failures = {}
-        cohort = load_cohort(options, source.people, options.keep, options.remove, genotype_paths=source.paths)
-        if options.condition:
-            cohort = _condition(cohort, source, as_names(options.condition), threads)
-        relatedness = resolve_kinship(options, source, cohort.selected, threads, options.seed, needed=cohort.people)
-        if relatedness:
-            cohort = cohort.restricted(relatedness.people, "Not in the kinship matrix")
-            cohort = cohort.with_covariates(*relatedness.components) if relatedness.components else cohort
-
+        cohort, relatedness = load_study(options, source, threads)
         scans = _fit(cohort, relatedness, options.prior_sd, threads, failures)
         with threadpool_limits(1):
             streams = _scan(run, options, source, variant_filter, scans, threads, failures)
         return _finish(run, cohort, relatedness, streams, failures)
-
-
-def _condition(cohort: Cohort, source: GenotypeSource, ids: list[str], threads: int) -> Cohort:
-    block = find_variants(source, ids, threads)
-    called = np.ma.masked_invalid(block.genotypes[:, cohort.selected])
-    dosages = np.where(np.isnan(block.genotypes), called.mean(axis=1, keepdims=True).filled(0), block.genotypes)
-    return cohort.with_covariates(block.variants["id"].to_list(), dosages.T)
 
 
 def _fit(
@@ -126,7 +112,11 @@ def _scan(
     size = min(_MOST_VARIANTS_A_BLOCK, max(_MOST_GENOTYPES_A_BLOCK // source.people.height, 64))
     parts = variant_filter.parts(source, size)
     first = _first_block(parts)
-    rules = {"rsids": has_rsids(first.variants["id"]), "autosomes": options.autosome_num, "parquet": options.parquet}
+    rules: dict[str, Any] = {
+        "rsids": has_rsids(first.variants["id"]),
+        "autosomes": options.autosome_num,
+        "parquet": options.parquet,
+    }
     streams = [
         _Stream(scan, open_writer(run, scan.trait.name, _metadata(scan.trait, options), **rules), ScanDigest())
         for scan in scans
@@ -143,9 +133,10 @@ def _scan(
                     failures[name] = error
         return block.variants.height, done
 
+    everything: Iterator[Part | Block] = chain([first], parts)
     is_selective = any(choice is not None for choice in (options.chr, options.extract, options.exclude))
     with track("Scanning variants", None if is_selective else source.variant_count) as advance:
-        for count, done in ordered_map(work, chain([first], parts), threads):
+        for count, done in ordered_map(work, everything, threads):
             for stream, encoded, digest in done:
                 stream.writer.append(encoded)
                 stream.digest.merge(digest)

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -105,9 +106,7 @@ class TraitScan:
 
     def _null_table(self) -> pl.DataFrame:
         summary, levels = summarise_null(self._null), self.trait.levels
-        baseline = [(f"{low}|{high}", "cut point") for low, high in zip(levels, levels[1:], strict=False)] or [
-            ("intercept", "intercept")
-        ]
+        baseline = [(f"{low}|{high}", "cut point") for low, high in pairwise(levels)] or [("intercept", "intercept")]
         names = [
             *baseline,
             *((name, "covariate") for name in self.trait.covariate_names),
