@@ -1,0 +1,156 @@
+"""A published GWAS, aligned to the variants of the genotypes."""
+
+import logging
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from kinlocus.errors import InputError
+from kinlocus.io.genotypes.sites import as_sites, part_size
+from kinlocus.io.genotypes.source import GenotypeSource, Part
+from kinlocus.io.sumstats.dialects import LINEAR, LINEAR_BINARY, LOG_ODDS, STANDARDISED
+from kinlocus.io.sumstats.harmonise import VariantIndex, align, describe_counts, explain_few_matches
+from kinlocus.io.sumstats.reader import SumstatsFile, named_columns, open_sumstats
+from kinlocus.kernels.packed import PeopleSubset, count_alleles
+from kinlocus.mixed.priors import Published, uses_effects
+from kinlocus.options.priors import PriorOptions
+from kinlocus.options.sumstats import ColumnOptions
+from kinlocus.parallel import ordered_map
+
+logger = logging.getLogger(__name__)
+
+_ROWS_FOR_SCALE = 20_000
+_LEAST_SD_OF_LOG_ODDS = 1.3  # A logistic regression implies 2 or more, an ordinal one 1.7, a standardised trait 1.
+_LARGEST_SD_RATIO = 2.0
+_FEW_MATCHED = 0.1
+_USE_Z = "Use --prior-model z-hierarchical or z, which need no common scale."
+
+
+@dataclass(frozen=True)
+class PriorTable:
+    """Threads may share it."""
+
+    file: SumstatsFile
+    counts: dict[str, int]
+    """Every row of the file, by what became of it."""
+    implied_sd: float | None
+    """The SD of the published trait, as its standard errors and sample sizes imply."""
+    _index: VariantIndex
+    _published: Published
+    """For each variant of the index, and then NaN for any other."""
+
+    @property
+    def model(self) -> str:
+        return self._published.model
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {"file": self.file.name, "dialect": self.file.dialect.name, "model": self.model, "rows": self.counts}
+
+    def of(self, variants: pl.DataFrame) -> Published:
+        """For the `variants` of any block of the same genotypes."""
+        located = self._index.locate(as_sites(variants, self.file.autosomes))
+        return self._published.take(np.maximum(located["variant"].to_numpy(), -1))
+
+    def check_scale(self, trait: str, kind: str, sd: float) -> None:
+        """Refuses effects that cannot be on the trait's scale. `sd` is that of a quantitative trait."""
+        if not uses_effects(self.model):
+            return
+        stated, implied = self.file.dialect.scale, self.implied_sd
+        start = (
+            f"--prior-model {self.model} needs effects on the scale of {trait}, which is {kind}, but {self.file.name}"
+        )
+        is_quantitative = kind == "quantitative"
+        if stated in ((LOG_ODDS, LINEAR_BINARY) if is_quantitative else (LINEAR, LINEAR_BINARY)):
+            raise InputError(f"{start} holds effects of another kind ({self.file.dialect.name}: {stated}). {_USE_Z}")
+        if stated == LOG_ODDS:
+            return
+        if implied is None:
+            scale = f"in the units of {trait}" if is_quantitative else "log odds ratios"
+            logger.warning(
+                "%s has no sample sizes by which to check its scale. Its effects are taken to be %s.",
+                self.file.name,
+                scale,
+            )
+        elif is_quantitative and not 1 / _LARGEST_SD_RATIO < implied / sd < _LARGEST_SD_RATIO:
+            raise InputError(
+                f"{start} has the standard errors of a trait with an SD of about {implied:.3g}, where that of {trait} "
+                f"is {sd:.3g}. Convert the effects and standard errors to its units. Or: {_USE_Z}"
+            )
+        elif not is_quantitative and implied < _LEAST_SD_OF_LOG_ODDS:
+            raise InputError(
+                f"{start} has standard errors too small for log odds ratios at its sample size: they are those of a "
+                f"linear model of a trait with an SD of about {implied:.2g}. {_USE_Z}"
+            )
+
+
+def open_prior(options: PriorOptions, autosomes: int = 22) -> SumstatsFile | None:
+    """Checks the options and the file's header, which is quick."""
+    if options.prior is None:
+        given = (option.name for option in fields(ColumnOptions) if getattr(options, option.name) is not None)
+        if name := next(given, None if options.prior_model == PriorOptions.prior_model else "prior_model"):
+            raise InputError(f"--{name.replace('_', '-')} is about a prior file. Name one with --prior.")
+        return None
+    file = open_sumstats(options.prior, named_columns(options), name="The prior", autosomes=autosomes)
+    if uses_effects(options.prior_model) and file.dialect.scale == STANDARDISED:
+        raise InputError(f"--prior-model {options.prior_model} needs effects, but {file.name} has only z. {_USE_Z}")
+    return file
+
+
+def read_prior(file: SumstatsFile, model: str, source: GenotypeSource, build: str | None, threads: int) -> PriorTable:
+    """The file meets every variant of the genotypes, so that no variant filter can change another's prior."""
+    index, with_effects = _index_variants(source, file.autosomes, threads), uses_effects(model)
+    columns = ["variant", "flags", "frequency", "z", *(["standard_error", "n"] if with_effects else [])]
+    read = file.read(
+        extras=["n"] if with_effects else [], narrow=lambda rows: index.locate(rows).select(columns), threads=threads
+    )
+    rows, counts = read.rows, read.dropped_counts()
+    if with_effects and (lacking := rows["standard_error"].null_count()):
+        rows, counts["no standard error"] = rows.drop_nulls("standard_error"), lacking
+    alignment = align(rows, index, file.name, value="z", builds=(file.build, build))
+    counts = alignment.counts | {reason: count + alignment.counts.get(reason, 0) for reason, count in counts.items()}
+    logger.info("Prior %s (%s): %s.", file.name, file.dialect.name, describe_counts(counts))
+    if (found := len(alignment.variants)) < _FEW_MATCHED * min(len(index), read.count):
+        cause = explain_few_matches(file.read(narrow=lambda rows: rows.head(20)).rows, index, counts, "the genotypes")
+        if not found:
+            raise InputError(f"No variant gets a prior from {file.name} ({describe_counts(counts)}). {cause}")
+        logger.warning("Only %s variants get a prior from %s. %s", f"{found:,}", file.name, cause)
+
+    z = np.full(len(index) + 1, np.nan)
+    z[alignment.variants] = rows["z"].to_numpy()[alignment.rows] * alignment.signs
+    errors = np.broadcast_to(np.nan, len(z))
+    if with_effects:
+        errors = errors.copy()
+        errors[alignment.variants] = rows["standard_error"].to_numpy()[alignment.rows]
+    return PriorTable(
+        file, counts, _implied_sd(rows, index) if with_effects else None, index, Published(model, z, errors)
+    )
+
+
+def _index_variants(source: GenotypeSource, autosomes: int, threads: int) -> VariantIndex:
+    """With the frequencies that tell the strand of A/T and C/G variants, and expose mislabelled alleles."""
+    everyone = PeopleSubset(np.arange(source.people.height), source.people.height)
+
+    def load(part: Part) -> pl.DataFrame:
+        block = part.load()
+        counts = count_alleles(block.genotypes, everyone)
+        frequency = np.where(counts.called > 0, counts.mean / 2, 0.5).astype(np.float32)
+        return as_sites(block.variants, autosomes).with_columns(frequency=frequency)
+
+    sites = pl.concat(ordered_map(load, source.parts(part_size(source)), threads))
+    if not sites["place"].is_sorted():
+        sites = sites.sort("place", maintain_order=True)
+    return VariantIndex(sites.drop("frequency"), sites["frequency"].to_numpy())
+
+
+def _implied_sd(rows: pl.DataFrame, index: VariantIndex) -> float | None:
+    """A standard error is about SD / sqrt(2 p q n). Our frequencies stand in where the file has none."""
+    rows = rows.filter(pl.col("variant") >= 0)
+    rows = rows.gather_every(rows.height // _ROWS_FOR_SCALE + 1)
+    assert index.frequency is not None
+    frequency = rows["frequency"].fill_null(pl.Series(index.frequency[rows["variant"].to_numpy()]))
+    squares = rows["standard_error"] ** 2 * rows["n"] * 2 * frequency * (1 - frequency)
+    squares = squares.filter(squares > 0)
+    return float(np.sqrt(np.median(squares.to_numpy()))) if len(squares) else None
