@@ -13,7 +13,7 @@ import polars as pl
 
 from kinlocus.io.library.panel import Panel
 from kinlocus.io.library.store import OK, Library, Score, write_library
-from kinlocus.io.places import to_places
+from kinlocus.io.places import from_places, to_places
 from kinlocus.kernels.packed import PeopleSubset
 from kinlocus.scores.genotypes import hard_calls
 from kinlocus.scores.significance import neg_log10_p
@@ -38,12 +38,11 @@ def simulate_panel(count: int, rng: np.random.Generator) -> Panel:
     )
     chromosomes = np.concatenate([np.full(len(chunk.positions), int(chunk.chromosome)) for chunk in chunks])
     variants = ALLELES[rng.integers(0, ALLELES.height, count)].select(
-        pl.Series("chromosome", chromosomes, pl.UInt16),
         pl.Series("place", to_places(chromosomes, pl.Series(np.concatenate([chunk.positions for chunk in chunks])))),
         ("rs" + pl.Series(rng.permutation(count) * 19 + 1).cast(pl.String)).alias("id"),
         pl.all(),
     )
-    return Panel(variants, genotypes, "GRCh37")
+    return Panel.of(variants, genotypes, "GRCh37")
 
 
 def main(folder: Path, traits: int, weights: int, rows: int) -> None:
@@ -64,10 +63,11 @@ def main(folder: Path, traits: int, weights: int, rows: int) -> None:
     (folder / "library").mkdir(parents=True)
     write_library(library, folder / "library")
     swapped, error = pl.Series(rng.random(len(z)) < 0.5), 2 / np.sqrt(OUTCOME_N) / deviation
-    effect, other = panel.variants["effect_allele"], panel.variants["other_allele"]
-    outcome = panel.variants.select(
-        Chromosome="chromosome",
-        Position=pl.col("place") % (1 << 32),
+    names, (chromosomes, positions) = panel.names.collect(), from_places(panel.places)
+    effect, other = names["effect_allele"], names["other_allele"]
+    outcome = names.select(
+        Chromosome=chromosomes,
+        Position=positions,
         MarkerName="id",
         Effect_allele=other.zip_with(swapped, effect),
         Non_Effect_allele=effect.zip_with(swapped, other),

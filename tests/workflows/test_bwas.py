@@ -115,7 +115,7 @@ def test_a_score_that_loses_its_largest_weight_gets_no_p(panel):
     ("table", "cause"),
     [
         (GWAS.with_columns(pl.col("position") + 777).drop("id"), "another genome build"),
-        (GWAS.with_columns(id="x" + pl.col("id")).drop("position"), "IDs differ in style.*no positions"),
+        (GWAS.with_columns(id="x" + pl.col("id")).drop("position"), "IDs do not match.*no positions"),
         (GWAS.with_columns(other_allele=pl.lit("N")), "Check the allele columns"),
         (GWAS[:2], "only part of the genome"),
     ],

@@ -131,11 +131,14 @@ def test_an_interrupted_build_keeps_the_old_library_and_resumes(panel, tmp_path,
     assert len([path for path in (tmp_path / "lib").iterdir() if path.is_dir()]) == 1
 
 
-def test_another_version_or_a_damaged_folder_is_refused(panel, tmp_path):
+def test_stale_hashes_are_made_again_and_another_version_or_damage_is_refused(panel, tmp_path):
     folder = kinlocus.library_import(weights=STUDY.weights(WEIGHTS), bfile=panel, out=tmp_path / "lib [1]").path
     description = json.loads((folder / "library.json").read_text())
     genotypes = folder / description["data"] / "genotypes.npy"
-    assert kinlocus.library_info(folder).traits.height == 3
+    expected = kinlocus.bwas(library=folder, sumstats=GWAS["a"]).associations
+    np.save(genotypes.with_name("hashes.npy"), np.ones((3, 1), np.uint64))
+    (folder / "library.json").write_text(json.dumps(description | {"hash_version": "of another polars"}))
+    assert kinlocus.bwas(library=folder, sumstats=GWAS["a"]).associations.equals(expected)
     genotypes.write_bytes(genotypes.read_bytes()[:-50])
     with pytest.raises(InputError, match="damaged"):
         kinlocus.library_info(folder)

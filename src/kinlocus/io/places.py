@@ -48,16 +48,12 @@ def places_in_ids(ids: pl.Series, autosomes: int = 22) -> np.ndarray:
 
 def from_places(places: np.ndarray) -> tuple[pl.Series, pl.Series]:
     """`chromosome` as text and `position`, null where unknown."""
-    return chromosome_names(places >> POSITION_BITS), pl.Series("position", places & LARGEST_POSITION).replace(0, None)
+    names = pl.Series("chromosome", map(chromosome_name, range(max(_NUMBERS.values()) + 1)), pl.String)
+    return names.gather(places >> POSITION_BITS), pl.Series("position", places & LARGEST_POSITION).replace(0, None)
 
 
 def describe_place(place: int) -> str:
     return f"{chromosome_name(place >> POSITION_BITS)}:{place & LARGEST_POSITION}"
-
-
-def chromosome_names(numbers: np.ndarray) -> pl.Series:
-    names = [chromosome_name(number) for number in range(max(_NUMBERS.values()) + 1)]
-    return pl.Series("chromosome", names, pl.String).gather(numbers)
 
 
 def known_build(stated: object) -> str | None:

@@ -14,6 +14,7 @@ SWAPPED, FLIPPED, PALINDROMIC, INDEL, BY_ID, IN_PLACE, MOVED = (1 << bit for bit
 _UNKNOWN = np.uint64(0)
 _LOW_HALF = np.uint64(0xFFFFFFFF)
 _AHEAD = 16
+_MOST_NAMESAKES = 64  # beyond this an ID is a placeholder, which would take quadratic time
 
 Bases = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
 """The keys of A, C, G and T."""
@@ -45,10 +46,12 @@ def index_ids(ids: np.ndarray, table: np.ndarray) -> None:
     for variant in range(len(ids)):
         _prefetch(table, _home(ids[min(variant + _AHEAD, len(ids) - 1)], len(table)))  # type: ignore[call-arg]
         if ids[variant]:
-            slot = _home(ids[variant], len(table))
+            slot, namesakes = _home(ids[variant], len(table)), 0
             while table[slot]:
+                namesakes += (table[slot] ^ ids[variant]) <= _LOW_HALF
                 slot = slot + 1 if slot + 1 < len(table) else 0
-            table[slot] = (ids[variant] & ~_LOW_HALF) | np.uint64(variant + 1)
+            if namesakes < _MOST_NAMESAKES:
+                table[slot] = (ids[variant] & ~_LOW_HALF) | np.uint64(variant + 1)
 
 
 @njit(inline="always")

@@ -15,7 +15,7 @@ def library_facts(library: Library) -> dict[str, Any]:
         "Scores": scores,
         "Failed traits": library.traits.height - scores,
         "Weights": len(library.weights.values),
-        "Variants": library.panel.variants.height,
+        "Variants": len(library.panel),
         "People in the panel": library.panel.genotypes.people,
         "Genome build": library.panel.build or ("not known" if library.panel.has_positions else "no positions"),
     }

@@ -19,7 +19,7 @@ from kinlocus.io.library.manifest import Entry, read_manifest
 from kinlocus.io.library.panel import Panel, read_panel
 from kinlocus.io.library.store import FORMAT_VERSION, OK, Score
 from kinlocus.io.places import describe_place
-from kinlocus.io.sumstats.harmonise import NOT_FOUND, align, explain_few_matches
+from kinlocus.io.sumstats.harmonise import NOT_FOUND, align
 from kinlocus.io.sumstats.reader import named_columns, open_sumstats
 from kinlocus.options.library import LibraryBuildOptions
 from kinlocus.options.limits import check_limits
@@ -75,9 +75,9 @@ def _train(entry: Entry, panel: Panel, options: LibraryBuildOptions, threads: in
         raise InputError(f"{file.name} has no variant with P at most {options.clump_p1:g}.")
     located = panel.index.locate(read.rows)
     alignment = align(located, panel.index, file.name, value="z", builds=(file.build, panel.build))
-    expected = read.rows.height * min(1, len(panel.index) / read.count)
+    expected = read.rows.height * min(1, len(panel) / read.count)
     if len(alignment.variants) <= _FEW_FOUND * expected:
-        cause = explain_few_matches(read.rows, panel.index, alignment.counts, "the panel")
+        cause = panel.explain_few_matches(read.rows, alignment.counts, "the panel")
         found = f"{len(alignment.variants):,} of its {read.rows.height:,} variants with P at most {options.clump_p1:g}"
         raise InputError(f"{file.name}: only {found} are in the panel. {cause}")
     order = np.argsort(alignment.variants)

@@ -17,7 +17,7 @@ from kinlocus.io.library.databases import is_database
 from kinlocus.io.library.panel import Panel, read_panel
 from kinlocus.io.library.store import OK, Score, require_weights, weigh
 from kinlocus.io.library.weights import WeightsFile, read_weights
-from kinlocus.io.sumstats.harmonise import align, describe_counts, explain_few_matches
+from kinlocus.io.sumstats.harmonise import align, describe_counts
 from kinlocus.io.sumstats.reader import name_of
 from kinlocus.io.table_source import is_path
 from kinlocus.options.common import as_paths
@@ -128,7 +128,7 @@ def _match(file: WeightsFile, panel: Panel) -> list[Score]:
     build, located = max(choices, key=lambda choice: ((choice[1]["variant"] >= 0).sum(), choice[0] == panel.build))
     alignment = align(located, panel.index, file.name, value="weight", group="group", builds=(build, panel.build))
     if not len(alignment.variants):
-        cause = explain_few_matches(located, panel.index, alignment.counts, "the panel")
+        cause = panel.explain_few_matches(located, alignment.counts, "the panel")
         if build and panel.build and build != panel.build and not located["id"].count():
             cause = f"It has no rsIDs, and its positions are on {build} while the panel's are on {panel.build}."
         raise InputError(f"No variant of {file.name} is in the panel. {cause}")

@@ -9,7 +9,7 @@ import polars as pl
 
 from kinlocus.errors import InputError
 from kinlocus.io.library.panel import Panel
-from kinlocus.io.sumstats.harmonise import align, describe_counts, explain_few_matches
+from kinlocus.io.sumstats.harmonise import align, describe_counts
 from kinlocus.io.sumstats.reader import SumstatsFile
 
 logger = logging.getLogger(__name__)
@@ -30,10 +30,8 @@ class Outcome:
 
     def too_few_error(self, panel: Panel) -> InputError:
         examples = self.file.read(narrow=lambda rows: rows.head(20)).rows
-        cause = explain_few_matches(examples, panel.index, self.counts, "the library")
-        return InputError(
-            f"{self.file.name} has only {self.found:,} of the library's {len(panel.index):,} variants. {cause}"
-        )
+        cause = panel.explain_few_matches(examples, self.counts, "the library")
+        return InputError(f"{self.file.name} has only {self.found:,} of the library's {len(panel):,} variants. {cause}")
 
 
 def read_outcome(
@@ -61,7 +59,7 @@ def read_outcome(
     kept, variants = pl.Series(alignment.rows), alignment.variants.astype(np.intp)
 
     def spread(column: str) -> np.ndarray:
-        values = np.zeros(len(panel.index), np.int64) if column == "place" else np.full(len(panel.index), np.nan)
+        values = np.zeros(len(panel), np.int64) if column == "place" else np.full(len(panel), np.nan)
         given = read.rows[column].filter(kept).to_numpy()
         values[variants] = given * alignment.signs if column in ("z", "beta") else given
         return values

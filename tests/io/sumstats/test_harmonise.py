@@ -7,7 +7,7 @@ from score_study import Study, flip, swap
 
 from kinlocus.errors import InputError
 from kinlocus.io.places import chromosome_numbers, to_places
-from kinlocus.io.sumstats.harmonise import VariantIndex, align
+from kinlocus.io.sumstats.harmonise import VariantIndex, align, hash_names
 from kinlocus.io.sumstats.reader import open_sumstats
 
 STUDY = Study.draw(per_chromosome=50)
@@ -20,7 +20,7 @@ FREQUENCY = GWAS["eaf"].to_numpy()
 def aligned(table, reference=STUDY.variants, frequency=FREQUENCY, **options):
     """z for each of the reference's variants, and the counts."""
     places = to_places(chromosome_numbers(reference["chromosome"]), reference["position"])
-    index = VariantIndex(reference.with_columns(place=places), frequency)
+    index = VariantIndex(hash_names(reference), places, None if frequency is None else 2 * frequency)
     located = index.locate(open_sumstats(table, {}).read().rows)
     alignment = align(located, index, "gwas", value="z", **options)
     z = np.full(len(index), np.nan)

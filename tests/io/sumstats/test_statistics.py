@@ -95,6 +95,11 @@ def test_bad_rows_are_dropped_with_their_reason():
     ]
 
 
+def test_positions_with_thousands_separators():
+    rows = read(chr=["chr2"] * 4, pos=["16,871,137", "16.871.137", "16 871 137", "16871137"], z=[1, -1, 1, 1]).rows
+    assert set(rows["place"]) == {(2 << 32) + 16_871_137}
+
+
 def test_a_file_without_a_usable_row_is_an_error():
     with pytest.raises(InputError, match="no usable row"):
         read(beta=["NA"], se=["NA"])

@@ -14,7 +14,7 @@ from kinlocus.errors import InputError
 from kinlocus.io.library.databases import read_database
 from kinlocus.io.library.panel import Panel
 from kinlocus.io.library.store import OK, Score, weigh
-from kinlocus.io.places import chromosome_number
+from kinlocus.io.places import POSITION_BITS, chromosome_number
 from kinlocus.io.sumstats.duplicates import judge_repeats
 from kinlocus.io.table_source import open_bytes, stored_form
 from kinlocus.io.tables import read_table
@@ -33,18 +33,18 @@ class _Trait:
 
 
 def read_trait_list(path: Path) -> list[tuple[str, str]]:
-    """Each ID with its name, which is everything after the first comma."""
+    """Each ID with its name, which is everything after the first comma, semicolon or tab."""
     with open_bytes(stored_form(path), str(path)) as stream:
         lines = [line.strip() for line in stream.read().decode("utf-8-sig").splitlines()]
     traits = []
     for number, line in enumerate(lines, start=1):
-        if not line.strip(',"'):
+        if not (line := line.rstrip(",;\t")):
             continue
-        identifier, _, name = (part.strip() for part in line.partition(","))
+        identifier, name, *_ = (part.strip() for part in [*re.split("[,;\t]", line, maxsplit=1), ""])
         if re.fullmatch(r'"([^"]|"")*"', name):
             name = name[1:-1].replace('""', '"')
-        if not re.fullmatch(r"[^;\t\0/]+", identifier := identifier.strip('"')):
-            raise InputError(f"{path}, line {number}: {line[:60]!r} is not `ID,name`. Separate the two by a comma.")
+        if not re.fullmatch(r"[^\0/]+", identifier := identifier.strip('"')):
+            raise InputError(f"{path}, line {number}: {line[:60]!r} is not `ID,name`. The ID names a file, ID.db.")
         traits.append((identifier, name or identifier))
     if not traits:
         raise InputError(f"{path} lists no traits.")
@@ -162,5 +162,5 @@ def _unite(traits: list[_Trait]) -> tuple[Panel, np.ndarray]:
         *(np.concatenate([getattr(part, name) for part in parts]) for name in ("mean", "variance", "incomplete")),
     )
     distinct = listed.filter(starts)
-    variants = distinct.select("chromosome", pl.lit(0, pl.Int64).alias("place"), *_VARIANT[1:])
-    return Panel(variants, genotypes.take(distinct["row"].to_numpy()), None), rows
+    variants = distinct.with_columns(place=pl.col("chromosome").cast(pl.Int64) * (1 << POSITION_BITS))
+    return Panel.of(variants, genotypes.take(distinct["row"].to_numpy())), rows

@@ -5,7 +5,7 @@ import logging
 import tempfile
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -18,8 +18,8 @@ from kinlocus.errors import InputError
 from kinlocus.io.genotypes.selection import VariantFilter
 from kinlocus.io.genotypes.source import GenotypeSource, Part
 from kinlocus.io.people import select_people
-from kinlocus.io.places import POSITION_BITS, chromosome_numbers, to_places
-from kinlocus.io.sumstats.harmonise import VariantIndex, describe_counts
+from kinlocus.io.places import LARGEST_POSITION, POSITION_BITS, chromosome_numbers, to_places
+from kinlocus.io.sumstats.harmonise import NAMES, VariantIndex, describe_counts, explain_few_matches, hash_names
 from kinlocus.kernels.packed import PeopleSubset, count_alleles
 from kinlocus.options.library import PanelOptions
 from kinlocus.parallel import ordered_map, thread_count
@@ -28,6 +28,7 @@ from kinlocus.scores.genotypes import PanelGenotypes, hard_calls
 logger = logging.getLogger(__name__)
 
 _FEWEST_PEOPLE, _FEW_PEOPLE = 3, 100
+_EXAMPLES = 1000
 _CELLS_AT_ONCE = 1 << 25
 _LANDMARKS = {
     "rs1801133": {11_856_378: "GRCh37", 11_796_321: "GRCh38"},
@@ -42,30 +43,45 @@ _LANDMARKS = {
 
 @dataclass(frozen=True)
 class Panel:
-    variants: pl.DataFrame
-    """`chromosome` as a number, `place`, `id`, `effect_allele` and `other_allele`, in the order of the genome."""
+    places: np.ndarray
+    """Ascending. In a panel without positions, each is its chromosome's position 0."""
+    names: pl.LazyFrame
+    """`id`, `effect_allele` and `other_allele`. A scan needs only their `hashes`, and never reads them."""
+    hashes: np.ndarray
     genotypes: PanelGenotypes
     build: str | None
 
-    @cached_property
-    def index(self) -> VariantIndex:
-        return VariantIndex(self.variants, self.genotypes.mean / 2)
+    @staticmethod
+    def of(variants: pl.DataFrame, genotypes: PanelGenotypes, build: str | None = None) -> "Panel":
+        """From a table of `place` and the names."""
+        return Panel(
+            variants["place"].to_numpy(), variants.select(NAMES).lazy(), hash_names(variants), genotypes, build
+        )
+
+    def __len__(self) -> int:
+        return len(self.places)
 
     @cached_property
-    def places(self) -> np.ndarray:
-        return self.variants["place"].to_numpy()
+    def index(self) -> VariantIndex:
+        places = self.places if self.has_positions else np.zeros_like(self.places)
+        return VariantIndex(self.hashes, places, self.genotypes.mean)
 
     @property
     def has_positions(self) -> bool:
-        return bool(self.places[-1])
+        return bool(self.places[-1] & LARGEST_POSITION)
 
     @cached_property
     def chromosome_edges(self) -> np.ndarray:
         """The first variant of each chromosome, and then the number of variants."""
-        return np.cumsum([0, *self.variants["chromosome"].rle().struct["len"]])
+        numbers = np.arange((self.places[-1] >> POSITION_BITS) + 2)
+        return np.unique(np.searchsorted(self.places, numbers << POSITION_BITS))
+
+    def explain_few_matches(self, examples: pl.DataFrame, counts: dict[str, int], name: str) -> str:
+        known = self.names.head(_EXAMPLES).collect().with_columns(place=int(self.has_positions))
+        return explain_few_matches(examples.head(_EXAMPLES), known, counts, name)
 
     def fingerprint(self) -> str:
-        alleles = self.variants["effect_allele"].str.join("").item().encode()
+        alleles = self.names.select(pl.col("effect_allele").str.join("")).collect().item().encode()
         checksums = [isal_zlib.crc32(content) for content in (self.genotypes.rows.data, self.places.data, alleles)]
         return hashlib.sha256(repr((self.genotypes.rows.shape, checksums)).encode()).hexdigest()[:16]
 
@@ -80,7 +96,13 @@ class Panel:
             genotypes.variance[variants],
             genotypes.incomplete[variants],
         )
-        return Panel(self.variants[variants], chosen, self.build)
+        return Panel(
+            self.places[variants],
+            self.names.collect()[variants].lazy(),
+            self.hashes.take(variants, axis=1),
+            chosen,
+            self.build,
+        )
 
 
 def spill(chunks: Iterable[np.ndarray], folder: Path | None) -> np.ndarray:
@@ -111,7 +133,6 @@ def read_panel(source: GenotypeSource, options: PanelOptions, folder: Path | Non
         for reason, rows in (("monomorphic", genotypes.variance == 0), ("without a position", places == 0)):
             reasons = reasons.scatter(np.flatnonzero(rows), reason) if rows.any() else reasons
         table = block.variants.select(
-            chromosome=pl.Series(chromosomes, dtype=pl.UInt16),
             place=places,
             id=pl.when(pl.col("id") != ".").then("id"),
             effect_allele=pl.col("effect_allele").str.to_uppercase(),
@@ -138,18 +159,18 @@ def read_panel(source: GenotypeSource, options: PanelOptions, folder: Path | Non
     table = pl.concat(tables, rechunk=True)
     statistics = ("mean", "variance", "incomplete")
     genotypes = PanelGenotypes(words, len(people), *(table[name].to_numpy(writable=True) for name in statistics))
-    panel = Panel(table.drop(statistics), genotypes, None)
+    panel = Panel.of(table, genotypes, _build_of(table, options.build))
     if (np.diff(panel.places) < 0).any():
         panel = panel.take(np.argsort(panel.places, kind="stable"), folder)
     lost = f" Skipped: {describe_counts(skipped)}." if skipped else ""
     logger.info("The panel has %s people and %s variants.%s", f"{len(people):,}", f"{table.height:,}", lost)
-    return replace(panel, build=_build_of(panel.variants, options.build))
+    return panel
 
 
 def _build_of(variants: pl.DataFrame, stated: str | None) -> str | None:
     """Well-known variants show the build, where the panel has them."""
     landmarks = variants.filter(pl.col("id").is_in(list(_LANDMARKS))).select("id", "place").rows()
-    shown = {_LANDMARKS[name].get(place % (1 << POSITION_BITS)) for name, place in landmarks}
+    shown = {_LANDMARKS[name].get(place & LARGEST_POSITION) for name, place in landmarks}
     if len(shown) != 1 or None in shown:
         return stated
     build = shown.pop()

@@ -16,7 +16,8 @@ import polars as pl
 
 from kinlocus.errors import InputError
 from kinlocus.io.library.panel import Panel
-from kinlocus.io.places import chromosome_names, from_places
+from kinlocus.io.places import from_places
+from kinlocus.io.sumstats.harmonise import hash_names, hash_version
 from kinlocus.io.table_source import is_path
 from kinlocus.scores.clumping import block_starts
 from kinlocus.scores.genotypes import PanelGenotypes
@@ -80,7 +81,7 @@ class Library:
     def assemble(scores: list[Score], panel: Panel, fingerprint: str, folder: Path | None, threads: int) -> "Library":
         """At least one score must have weights. Temporary files go to `folder`."""
         weights = Weights.join([(score.variants, score.values) for score in scores])
-        is_used = np.zeros(panel.variants.height, dtype=bool)
+        is_used = np.zeros(len(panel), dtype=bool)
         is_used[weights.variants] = True
         weights = replace(weights, variants=(np.cumsum(is_used, dtype=np.int32) - 1)[weights.variants])
         facts = [{"name": None} | score.facts | {"n_variants": len(score.variants)} for score in scores]
@@ -108,13 +109,8 @@ class Library:
 
     def long_table(self) -> pl.DataFrame:
         """Every weight, in the form that `library import` reads."""
-        variants = self.panel.variants.select(
-            pl.col("id").alias("rsid"),
-            "effect_allele",
-            "other_allele",
-            chromosome_names(self.panel.variants["chromosome"].to_numpy()),
-            from_places(self.panel.places)[1],
-        )[self.weights.variants]
+        variants = self.panel.names.collect().rename({"id": "rsid"}).hstack([*from_places(self.panel.places)])
+        variants = variants[self.weights.variants]
         traits = self.traits["trait"].gather(np.repeat(np.arange(len(self.weights)), np.diff(self.weights.offsets)))
         return variants.insert_column(0, traits).insert_column(4, pl.Series("weight", self.weights.values))
 
@@ -124,9 +120,10 @@ def write_library(library: Library, folder: Path) -> None:
     data = Path(tempfile.mkdtemp(prefix=_DATA_PREFIX, dir=folder))
     shutil.copymode(folder, data)
     library.traits.write_ipc(data / "traits.arrow")
-    library.panel.variants.write_ipc(data / "variants.arrow", compression="uncompressed")
+    library.panel.names.collect().write_ipc(data / "names.arrow", compression="lz4")
     weights, genotypes = library.weights, library.panel.genotypes
     arrays = {
+        **{"places": library.panel.places, "hashes": library.panel.hashes},
         **{"weight_offsets": weights.offsets, "weight_variants": weights.variants, "weight_values": weights.values},
         **{"genotypes": genotypes.rows, "mean": genotypes.mean, "variance": genotypes.variance},
         **{"incomplete": genotypes.incomplete, "panel_rows": library.panel_rows, "block_starts": library.block_starts},
@@ -135,7 +132,7 @@ def write_library(library: Library, folder: Path) -> None:
         if array is not None:
             np.save(data / f"{name}.npy", array)
     description = {"format": FORMAT, "format_version": FORMAT_VERSION, "data": data.name, "build": library.panel.build}
-    description |= {"people": genotypes.people, "panel": library.panel_fingerprint}
+    description |= {"people": genotypes.people, "panel": library.panel_fingerprint, "hash_version": hash_version()}
     (data / DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n")
     (data / DESCRIPTION).replace(folder / DESCRIPTION)
     for earlier in folder.glob(f"{_DATA_PREFIX}*"):
@@ -178,10 +175,16 @@ def _read(data: Path, description: dict[str, Any]) -> Library:
             raise ValueError(f"{name}.npy does not fit the other files")
         return values
 
-    # Open files keep polars from reading a folder's name as a pattern.
-    with (data / "traits.arrow").open("rb") as first, (data / "variants.arrow").open("rb") as second:
-        traits, variants = pl.read_ipc(first), pl.read_ipc(second)
-    count, offsets = variants.height, array("weight_offsets", np.int64, length=traits.height + 1)
+    traits, names = (
+        pl.read_ipc((data / "traits.arrow").read_bytes()),
+        pl.scan_ipc((data / "names.arrow").resolve(), glob=False),
+    )
+    count, offsets = (
+        names.select(pl.len()).collect().item(),
+        array("weight_offsets", np.int64, length=traits.height + 1),
+    )
+    is_current = description["hash_version"] == hash_version()
+    hashes = array("hashes", np.uint64).reshape(3, count) if is_current else hash_names(names.collect())
     weights = Weights(
         offsets,
         array("weight_variants", np.int32, length=offsets[-1]),
@@ -197,6 +200,7 @@ def _read(data: Path, description: dict[str, Any]) -> Library:
         array("variance", np.float64, length=count),
         array("incomplete", np.bool_, length=count),
     )
-    panel, rows = Panel(variants, genotypes, description["build"]), array("panel_rows", np.int32, length=count)
+    panel = Panel(array("places", np.int64, length=count), names, hashes, genotypes, description["build"])
+    rows = array("panel_rows", np.int32, length=count)
     values = array("panel_scores", np.float64) if (data / "panel_scores.npy").exists() else None
     return Library(traits, weights, panel, rows, description["panel"], array("block_starts", np.int64), values)

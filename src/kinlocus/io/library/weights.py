@@ -49,7 +49,7 @@ def read_weights(source: Any) -> WeightsFile:
     table = open_table(source, expected=expected, name="The weights").read()
     stated = dict(line.lstrip("#").strip().split("=", 1) for line in table.preamble if "=" in line)
     _refuse_non_additive(table)
-    table.require("effect_allele", *_COLUMNS["effect_allele"])
+    table.require(*_COLUMNS["effect_allele"])
     columns = {quantity: column_key(found) for quantity, names in _COLUMNS.items() if (found := table.find(*names))}
     cells = Cells(table, columns)
     ids, other = cells.ids(), cells.alleles("other_allele")

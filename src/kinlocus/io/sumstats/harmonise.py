@@ -19,6 +19,7 @@ from kinlocus.kernels.matching import BY_ID, FLIPPED, IN_PLACE, INDEL, MOVED, PA
 
 logger = logging.getLogger(__name__)
 
+NAMES = ("id", "effect_allele", "other_allele")
 NOT_FOUND = "not found"
 _UNMATCHED = {
     matching.NOT_FOUND: NOT_FOUND,
@@ -39,26 +40,37 @@ _FORWARD, _REVERSE, _UNKNOWN = range(3)
 
 
 class VariantIndex:
-    """`variants` has `id`, `place`, `effect_allele` and `other_allele`, in order of place."""
+    """A reference's variants, by their `hash_names` and their ascending places. `dosage` is the mean, from 0 to 2."""
 
-    def __init__(self, variants: pl.DataFrame, frequency: np.ndarray | None = None) -> None:
-        self.variants, self.frequency = variants, frequency
-        self._keys = _keys(variants)
+    def __init__(self, hashes: np.ndarray, places: np.ndarray, dosage: np.ndarray | None = None) -> None:
+        self.dosage = dosage
+        self._keys = tuple(map(_read_only, (hashes[0], places, hashes[1], hashes[2])))
         self._bases = tuple(_hashes(pl.Series(list("ACGT"))))
-        self._table = np.zeros(2 * variants.height + 1, dtype=np.uint64)
+        self._table = np.zeros(2 * len(places) + 1, dtype=np.uint64)
         matching.index_ids(self._keys[0], self._table)
 
     def __len__(self) -> int:
-        return self.variants.height
+        return len(self._keys[0])
 
     def locate(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """`rows`, which have the same four columns, with `variant` (negative if there is none) and `flags`."""
-        ids, places, effects, others = _keys(rows)
+        """`rows`, which have `place` and the `NAMES`, with `variant` (negative if there is none) and `flags`."""
+        ids, effects, others = (_hashes(rows[name]) for name in NAMES)
+        places = _read_only(rows["place"].to_numpy())
         variant, flags = np.empty(rows.height, dtype=np.int32), np.zeros(rows.height, dtype=np.uint8)
         matching.match_variants(ids, places, effects, others, self._table, self._keys, self._bases, variant, flags)
         if rows["other_allele"].has_nulls():
             flags[others == 0] |= _LONE_ALLELE
         return rows.with_columns(variant=variant, flags=flags)
+
+
+def hash_names(variants: pl.DataFrame) -> np.ndarray:
+    """[3, variants]: hashes of the `NAMES`. They may be stored for as long as `hash_version` stays the same."""
+    return np.stack([_hashes(variants[name]) for name in NAMES])
+
+
+def hash_version() -> str:
+    """polars does not promise the same hashes on every version and machine."""
+    return _hashes(pl.Series(["A", "rs429358", "19:45411941:T:C", "ACGT" * 50])).tobytes().hex()
 
 
 @dataclass(frozen=True)
@@ -145,44 +157,36 @@ def describe_counts(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {what}" for what, count in counts.items())
 
 
-def explain_few_matches(examples: pl.DataFrame, index: VariantIndex, counts: dict[str, int], reference: str) -> str:
-    """The likely cause, from some of a file's rows and what became of them all."""
-    ids, known_ids = examples["id"].drop_nulls(), index.variants["id"].drop_nulls()
+def explain_few_matches(examples: pl.DataFrame, known: pl.DataFrame, counts: dict[str, int], reference: str) -> str:
+    """The likely cause, from what became of a file's rows, and the `id` and `place` of some on either side."""
     refused = {reason: count for reason, count in counts.items() if reason not in (NOT_FOUND, *_KEPT.values())}
-    if sum(refused.values()) > sum(counts.get(label, 0) for label in _KEPT.values()) + 0.02 * len(index):
+    if sum(refused.values()) > sum(counts.get(label, 0) for label in _KEPT.values()) + 0.05 * sum(counts.values()):
         return f"Most rows that were found were dropped ({describe_counts(refused)}). Check the allele columns."
-    if len(ids) and len(known_ids) and ids.str.starts_with("rs").any() and known_ids.str.starts_with("rs").any():
-        return (
-            f"Both have rsIDs, so the file probably holds only part of the genome, or other variants than {reference}."
-        )
-    styles = (
-        f"IDs differ in style ({ids[0] if len(ids) else 'none'} against {known_ids[0] if len(known_ids) else 'none'})"
+    styles = [set(side["id"].drop_nulls().str.replace_all(r"[\dACGT]+", "0")) for side in (examples, known)]
+    if styles[0] & styles[1] and not any(":" in style for style in styles[0] & styles[1]):
+        return f"IDs are alike, so the file probably holds only part of the genome, or other variants than {reference}."
+    theirs, ours = (side["id"].drop_nulls().first() or "none" for side in (examples, known))
+    ids = f"IDs do not match ({theirs!s} against {ours!s})"
+    if not (examples["place"] > 0).any():
+        return f"{ids}, and the file has no positions. Give it positions, or IDs like those of {reference}."
+    if not (known["place"] > 0).any():
+        return f"{ids}, and {reference} has no positions. Give the file rsIDs."
+    return (
+        f"{ids}, and positions are probably on another genome build than those of {reference}. Lift the file over "
+        "with `kinlocus sumstats --chain`, or give it the same IDs."
     )
-    if (examples["place"] > 0).any():
-        if (index.variants["place"] > 0).any():
-            return (
-                f"{styles}, and positions are probably on another genome build than those of {reference}. Lift the "
-                "file over with `kinlocus sumstats --chain`, or give it rsIDs."
-            )
-        return f"{styles}, and {reference} has no positions. Give the file rsIDs."
-    return f"{styles}, and the file has no positions. Give it positions, or IDs like those of {reference}."
 
 
 def _hashes(text: pl.Series) -> np.ndarray:
     hashes = text.hash()
-    return _read_only(hashes.set(text.is_null(), 0) if text.has_nulls() else hashes)
+    return _read_only((hashes.set(text.is_null(), 0) if text.has_nulls() else hashes).to_numpy())
 
 
-def _read_only(values: pl.Series) -> np.ndarray:
+def _read_only(values: np.ndarray) -> np.ndarray:
     """Whether or not polars had to copy them, so that the kernels compile once."""
-    array = values.to_numpy()
-    array.flags.writeable = False
-    return array
-
-
-def _keys(rows: pl.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    places = _read_only(rows["place"])
-    return _hashes(rows["id"]), places, _hashes(rows["effect_allele"]), _hashes(rows["other_allele"])
+    view = values.view()
+    view.flags.writeable = False
+    return view
 
 
 def _strands(telling: np.ndarray, flipped: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
@@ -203,11 +207,11 @@ def _centred_frequencies(
     located: pl.DataFrame, index: VariantIndex, rows: np.ndarray, flags: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The file's and the reference's, of the same allele, less one half. NaN where either is unknown."""
-    if index.frequency is None or not located["frequency"].count():
+    if index.dosage is None or not located["frequency"].count():
         return np.full(len(rows), np.nan), np.full(len(rows), np.nan)
     theirs = located["frequency"].gather(rows).to_numpy() - 0.5
     theirs = np.where(np.abs(theirs) <= 0.5, np.where(flags[rows] & SWAPPED, -theirs, theirs), np.nan)
-    return theirs, index.frequency[located["variant"].gather(rows).to_numpy()] - 0.5
+    return theirs, index.dosage[located["variant"].gather(rows).to_numpy()] / 2 - 0.5
 
 
 def _compare_frequencies(

@@ -83,7 +83,11 @@ class Cells:
         if "chromosome" not in self or "position" not in self:
             return places_in_ids(ids, self._autosomes)
         chromosomes = chromosome_numbers(self.raw("chromosome"), self._autosomes)
-        return to_places(chromosomes, self._named.integers("position", strict=False))
+        positions, written = self._named.integers("position", strict=False), self.raw("position")
+        if positions.null_count() > written.null_count():
+            grouped = written.str.extract(r"^(\d{1,3}([,.\s]\d{3})+)$").str.replace_all(r"\D", "")
+            positions = grouped.cast(pl.Int64, strict=False).fill_null(positions)
+        return to_places(chromosomes, positions)
 
     def alleles(self, quantity: str, *, digits: bool = False) -> pl.Series:
         """In upper case. With `digits`, 1 to 4 stand for A, C, G and T."""

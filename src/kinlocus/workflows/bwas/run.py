@@ -71,7 +71,7 @@ def bwas(options: BwasOptions) -> BwasResult:
         result = BwasResult(**{"meta": None, "enrichment": None} | joined, path=run.path, failures=failures)  # type: ignore[arg-type]
         for name in (field.name for field in fields(BwasTables) if field.name in joined):
             run.write_table(f"{name}.tsv", with_exact_p(joined[name]))
-        counts = {"scores": len(library.weights), "variants": len(library.panel.index), "outcomes": len(parts)}
+        counts = {"scores": len(library.weights), "variants": len(library.panel), "outcomes": len(parts)}
         run.record(counts=counts, failures=failures)
         write_bwas_report(run, result, options)
     return result

@@ -4,7 +4,6 @@ import logging
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from kinlocus.errors import InputError
 from kinlocus.io.library.store import OK, Library
@@ -88,7 +87,7 @@ class Scanner:
         panel.index  # noqa: B018  (made once, before the threads need it)
         outcomes = [read_outcome(one.file, panel, threads=self._threads, extras=extras, n=one.n) for one in sources]
         for outcome in outcomes:
-            if outcome.found <= min(_FEW_FOUND, options.min_coverage) * len(panel.index):
+            if outcome.found <= min(_FEW_FOUND, options.min_coverage) * len(panel):
                 raise outcome.too_few_error(panel)
             if outcome.in_same_build is False:
                 logger.info("%s is on another genome build, so it was matched by ID alone.", outcome.file.name)
@@ -120,7 +119,7 @@ class Scanner:
 
     def _lay_out_from(self, outcomes: list[Outcome]) -> Layout:
         """A library without positions takes those of the first file that has any, and of others on the same build."""
-        origins = self.library.panel.variants["chromosome"].cast(pl.Int64).to_numpy() << POSITION_BITS
+        origins = self.library.panel.places
         places, build = origins.copy(), self._options.build
         for outcome in outcomes:
             given = outcome.values["place"]
