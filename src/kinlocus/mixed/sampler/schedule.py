@@ -1,0 +1,157 @@
+"""Warm up, then sample each posterior until its diagnostics are good or its allowance is spent."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from scipy import special
+
+from kinlocus.mixed.sampler import diagnostics, hmc, tails
+from kinlocus.mixed.sampler.chains import Chains, Runner
+from kinlocus.mixed.sampler.density import Variants, white_size
+from kinlocus.mixed.sampler.model import Component, Draws, Model
+from kinlocus.mixed.sampler.pilot import Layout, run_pilot
+
+LARGEST_R_HAT = 1.01
+LEAST_ESS_OF_ANY = 400
+_WINDOWS = (20, 50, 50, 50, 100, 100, 200, 200)
+_MOST_RESTARTS = 3
+_WIDEST_BATCH, _NUMBERS_IN_A_BATCH = 64, 2**18
+_BATCHES_AT_ONCE = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    chains: int = 4
+    draws: int = 1000
+    """Of each chain at first. Further draws come in multiples of this."""
+    max_draws: int = 16_000
+    min_ess: float = 2000
+    """For the effect."""
+    seed: int = 1
+    threads: int = 1
+
+
+class NormalPrior(NamedTuple):
+    precision: Any
+
+    def log_density(self, effect: Any, xp: Any = np) -> Any:
+        return -self.precision * effect**2 / 2
+
+
+@dataclass(eq=False)
+class _Job:
+    chains: Chains
+    rough_likelihood: tuple[float, float]
+    traces: list[hmc.Trace] = field(default_factory=list)
+    restarts: int = 0
+    rounds_wanted: int = 1
+    draws: Draws = field(init=False)
+
+
+class Sampler:
+    """Construction runs the pilot, which every variant then shares. Results repeat with the seed."""
+
+    def __init__(self, model: Model, settings: Settings, variant_count: int = 0) -> None:
+        """`variant_count` is about how many will be given at a time. It sets only the size of batches."""
+        self._settings, self._rng = settings, np.random.default_rng(settings.seed)
+        widest = max(min(_WIDEST_BATCH, _NUMBERS_IN_A_BATCH // len(model.response)) // settings.chains, 1)
+        narrow = min(max(variant_count, 1), 2, widest)
+        self._widths = (narrow, widest if variant_count > widest else narrow)
+        self._standard = NormalPrior(np.ones(1))
+        self._layout = run_pilot(
+            model,
+            self._standard,
+            lambda target: Runner(target, (1, 1), self._rng, 1),
+            self._widths[1] * settings.chains,
+            self._rng,
+        )
+
+    def with_components(self, components: Sequence[Component]) -> "Sampler":
+        """For similar components, such as kinship without one chromosome. The pilot is kept."""
+        other = copy.copy(self)
+        other._layout = Layout(replace(self._layout.model, components=components), self._layout.pilot)
+        return other
+
+    def without_variant(self) -> Draws:
+        variants = self._layout.variants(np.zeros((1, len(self._layout.rows))), self._standard)
+        return self._sample(variants, has_effect=False)[0].draws
+
+    def sample(self, genotypes: np.ndarray, prior: Any) -> Iterator[Draws]:
+        """A posterior for each row of the [variants, rows] centred genotypes."""
+        size = self._widths[1] * _BATCHES_AT_ONCE
+        for start in range(0, len(genotypes), size):
+            part = slice(start, start + size)
+            jobs = self._sample(self._layout.variants(genotypes[part], jax.tree.map(lambda x, p=part: x[p], prior)))
+            unit = self._layout.model.unit
+            posteriors = [tails.Posterior(job.chains, job.draws.effect / unit, job.rough_likelihood) for job in jobs]
+            for job, tail in zip(jobs, tails.tail_probabilities(self._runner(), posteriors), strict=True):
+                yield replace(job.draws, log_tail=tail[0], log_tail_error=tail[1], tail_is_counted=tail[2])
+
+    def _runner(self) -> Runner:
+        return Runner(self._layout.target, self._widths, self._rng, self._settings.threads)
+
+    def _sample(self, variants: list[Variants], has_effect: bool = True) -> list[_Job]:
+        runner, jobs = self._runner(), [self._start(variant) for variant in variants]
+        warming = [job.chains for job in jobs]
+        for window, iterations in enumerate(_WINDOWS):
+            runner.run(warming, iterations)
+            settled = [one.tune_steps() & one.tune_scale(one.trace.head[5:], 15) for one in warming]
+            warming = [one for one, is_done in zip(warming, settled, strict=True) if not (window and is_done)]
+        pending = jobs
+        while pending:
+            runner.run([job.chains for job in pending], self._settings.draws)
+            pending = [job for job in pending if self._needs_more(job, has_effect)]
+        return jobs
+
+    def _start(self, variant: Variants) -> _Job:
+        """Chains start from a rough posterior of the effect, so that they disagree if it has two modes."""
+        pilot, count = self._layout.pilot, self._settings.chains
+        mode, sd, direction = self._layout.glance(variant)
+        grid = np.linspace(min(mode - 6 * sd, -1), max(mode + 6 * sd, 1), 400)
+        for _ in range(3):
+            weights = special.softmax(tails.prior_curve(variant.prior, grid) - ((grid - mode) / sd) ** 2 / 2)
+            mean = weights @ grid
+            spread = np.sqrt(weights @ (grid - mean) ** 2 + (grid[1] - grid[0]) ** 2 / 12)
+            shares = (np.arange(count) + self._rng.uniform(0.1, 0.9, count)) / count
+            starts = np.interp(shares, np.cumsum(weights) - weights / 2, grid)
+            grid = mean + spread * np.linspace(-8, 8, 400)
+        scale = np.c_[spread * direction, pilot.scale[:, 1:]]
+        position = np.vstack([(starts - mean) / spread, self._rng.standard_normal((len(scale) - 1, count))])
+        white = self._rng.standard_normal((white_size(self._layout.target), count), np.float32)
+        return _Job(Chains(variant, pilot.centre + mean * direction, scale, position, white, pilot.steps), (mode, sd))
+
+    def _needs_more(self, job: _Job, has_effect: bool) -> bool:
+        chains, settings = job.chains, self._settings
+        if hmc.has_diverged(chains.trace.energy_error).any() and job.restarts < _MOST_RESTARTS:
+            # Steps that are too long somewhere may keep the chains out of that region: start again with shorter ones.
+            job.restarts, job.traces, job.rounds_wanted = job.restarts + 1, [], 1
+            chains.tune_scale(chains.trace.head, 1)
+            chains.steps = 2 * chains.steps_taken
+            return True
+        job.traces.append(chains.trace)
+        rounds, most_rounds = len(job.traces), settings.max_draws // settings.draws
+        if rounds < job.rounds_wanted:
+            return True
+        heads = np.concatenate([trace.head for trace in job.traces])
+        diverging = hmc.has_diverged(np.concatenate([trace.energy_error for trace in job.traces])).T
+        job.draws = self._judge(heads, diverging, has_effect)
+        if job.draws.converged or rounds >= most_rounds:
+            return False
+        job.rounds_wanted = min(rounds + max(rounds // 2, 1), most_rounds)
+        steps = chains.steps
+        chains.tune_steps()
+        chains.steps = max(chains.steps, steps)
+        chains.tune_scale(heads, 1)
+        return True
+
+    def _judge(self, heads: np.ndarray, diverging: np.ndarray, has_effect: bool) -> Draws:
+        parameters = self._layout.model.parameters(heads.transpose(1, 2, 0))
+        stacked = np.moveaxis(np.dstack(parameters if has_effect else parameters[1:]), -1, 0)
+        r_hat, ess = diagnostics.r_hat_and_ess(np.ascontiguousarray(stacked))
+        is_good = r_hat.max() <= LARGEST_R_HAT and ess.min() >= min(LEAST_ESS_OF_ANY, self._settings.min_ess)
+        is_good &= not has_effect or ess[0] >= self._settings.min_ess
+        return Draws(*parameters, diverging, float(r_hat.max()), float(ess.min()), float(ess[0]), bool(is_good))
