@@ -15,6 +15,7 @@ from kinlocus.version import VERSION
 if TYPE_CHECKING:
     from kinlocus.workflows.badgers import badgers as badgers
     from kinlocus.workflows.bwas import bwas as bwas
+    from kinlocus.workflows.demo import demo as demo
     from kinlocus.workflows.gwas import gwas as gwas
     from kinlocus.workflows.kinship import kinship as kinship
     from kinlocus.workflows.library import library_info as library_info
@@ -28,6 +29,7 @@ __version__ = VERSION
 
 # Each public function and its module in kinlocus.workflows. List it under TYPE_CHECKING too.
 _FUNCTIONS: dict[str, str] = {
+    "demo": "demo",
     "gwas": "gwas",
     "badgers": "badgers",
     "bwas": "bwas",

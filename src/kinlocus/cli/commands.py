@@ -12,6 +12,7 @@ class Command(NamedTuple):
 
 # "simulate cohort" calls the public function kinlocus.simulate_cohort.
 COMMANDS: dict[str, Command] = {
+    "demo": Command("demo:DemoOptions", "Simulate a small study and run every analysis on it."),
     "gwas": Command("gwas:GwasOptions", "Test every variant in a Bayesian mixed model."),
     "kinship": Command("kinship:BuildKinshipOptions", "Estimate kinship and principal components."),
     "sumstats": Command("sumstats:SumstatsOptions", "Check summary statistics and write them as GWAS-SSF."),

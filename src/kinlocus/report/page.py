@@ -26,6 +26,11 @@ class Notes:
 
 
 @dataclass(frozen=True)
+class Preformatted:
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Facts:
     """Headline values with their labels."""
 
@@ -48,7 +53,7 @@ class Figure:
     caption: str = ""
 
 
-Block = str | Notes | Facts | Table | Figure
+Block = str | Notes | Preformatted | Facts | Table | Figure
 
 
 @dataclass(frozen=True)
