@@ -15,6 +15,8 @@ from kinlocus.io.traits import mostly_numbers
 logger = logging.getLogger(__name__)
 
 MOST_CATEGORIES = 250
+ALONE = -1
+"""The group code of somebody who is a group of their own."""
 _REDUNDANT = 1e-9
 """A column is redundant if earlier ones leave less than this share of its variance unexplained."""
 _NEARLY_REDUNDANT = 1e-3
@@ -26,6 +28,11 @@ class Covariate:
     values: np.ndarray
     """Floats: the value, or the index of the category. NaN where missing."""
     categories: list[str] | None = None
+    allele: str | None = None
+    """For a variant, the allele whose copies it counts."""
+
+    def label(self, value: float) -> str:
+        return f"{value:.6g}" if self.categories is None else self.categories[int(value)]
 
 
 def read_covariate(table: Table, *, categorical: bool) -> Covariate:
@@ -52,30 +59,12 @@ def read_covariate(table: Table, *, categorical: bool) -> Covariate:
     return Covariate(column, keys.rank("dense").cast(pl.Float64).to_numpy() - 1, labels)
 
 
-def design_matrix(covariates: Sequence[Covariate], people: np.ndarray, trait: str) -> tuple[list[str], np.ndarray]:
-    """Names and columns for these people, without an intercept, constant columns or redundant ones.
-
-    A categorical covariate gives a 0/1 column for each category but the first.
-    """
-    names, columns = [], []
-    for covariate in covariates:
-        values = covariate.values[people]
-        if np.ptp(values) <= 1e-13 * np.abs(values).max():
-            logger.warning("%s: covariate %s is the same for everybody, and is dropped.", trait, covariate.name)
-        elif covariate.categories is None:
-            names.append(covariate.name)
-            columns.append(values)
-        else:
-            reference, *others = np.unique(values).astype(int)
-            logger.info(
-                "%s: covariate %s is categorical, with %d categories and %s as the reference.",
-                *(trait, covariate.name, len(others) + 1, covariate.categories[reference]),
-            )
-            names += [f"{covariate.name}={covariate.categories[code]}" for code in others]
-            columns += [(values == code).astype(float) for code in others]
-    matrix = np.column_stack(columns) if columns else np.empty((len(people), 0))
-    kept = _independent_columns(matrix, names, trait)
-    return [names[index] for index in kept], np.ascontiguousarray(matrix[:, kept])
+def group_codes(labels: pl.Series, *, is_family: bool) -> np.ndarray:
+    """A number for each label of a random intercept, NaN where missing. As in plink, family 0 is no family."""
+    codes = labels.rank("dense").cast(pl.Float64).to_numpy().copy()
+    if is_family:
+        codes[(labels == "0").fill_null(False).to_numpy()] = ALONE
+    return codes
 
 
 def _standardised(matrix: np.ndarray) -> np.ndarray:
@@ -88,7 +77,8 @@ def _main_columns(weights: np.ndarray, names: Sequence[str]) -> str:
     return examples([name for name, size in zip(names, sizes, strict=True) if size > 0.05 * sizes.max()], 6)
 
 
-def _independent_columns(matrix: np.ndarray, names: Sequence[str], trait: str) -> list[int]:
+def independent_columns(matrix: np.ndarray, names: Sequence[str], trait: str) -> list[int]:
+    """Those that do not follow from earlier ones and an intercept."""
     scaled = _standardised(matrix)
     correlation = scaled.T @ scaled
     kept: list[int] = []

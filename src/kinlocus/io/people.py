@@ -104,17 +104,17 @@ class PeopleTable:
         spread[self.matches[self.matches >= 0]] = values[self.matches >= 0]
         return spread
 
-    def check(self, people: pl.DataFrame) -> None:
+    def check(self, people: pl.DataFrame, *, repeats_are_visits: bool = False, way_out: str = "") -> None:
         """Refuse a table that lists somebody twice, or nobody who is genotyped."""
         keys = pl.DataFrame({"iid": self.iid, "fid": self.fid, "person": self.matches}).with_row_index("row")
         keys = keys.filter((pl.col("person") >= 0) | ~pl.col("iid").str.to_lowercase().is_in(MISSING))
         keys = keys.with_columns(fid=pl.when(pl.col("person") < 0).then("fid"))
         twice = keys.filter(pl.struct("iid", "fid", "person").is_duplicated()).sort("iid", "person", "fid", "row")
-        if twice.height:
+        if twice.height and not repeats_are_visits:
             first, second = twice["row"][:2]
             raise InputError(
                 f"{self.table.where(second)}: {twice['iid'][0]!r} is listed again, after line "
-                f"{self.table.lines[first]}. Keep one row for each person."
+                f"{self.table.lines[first]}. Keep one row for each person{way_out}."
             )
         check_matches(people, self.iid, self.matches, self.table.name)
 
@@ -177,6 +177,16 @@ def open_people_file(
         iid = first.name
     fid = file.find(*FID_NAMES)
     return PeopleFile(file, iid, None if fid == iid else fid)
+
+
+def people_of_table(file: PeopleFile) -> pl.DataFrame:
+    """The distinct people of a table, in the form of a genotype file's people."""
+    table = file.file.read([*filter(None, [file.fid]), file.iid])
+    ids = pl.DataFrame({"iid": table.raw(file.iid), "fid": table.raw(file.fid) if file.fid else None})
+    ids = ids.cast(pl.String).drop_nulls("iid").unique(maintain_order=True)
+    if ids.is_empty():
+        raise InputError(f"{table.name} lists nobody. Check its column {file.iid}.")
+    return ids.with_columns(sex=pl.lit(0, pl.Int8))
 
 
 def _starts_with_family(start: pl.DataFrame, people: pl.DataFrame) -> bool:

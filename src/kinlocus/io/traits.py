@@ -66,6 +66,26 @@ def read_trait(table: Table, kind: TraitKind | None, levels: Sequence[str] | Non
     return Trait(_checked_kind(kind, labels, where), labels, codes)
 
 
+def recode(trait: Trait, name: str, coding: str, first_case: str | None) -> Trait:
+    """An ordinal trait collapsed to "binary" from the level `first_case` up, or as "numeric" 0, 1, 2 and so on."""
+    if trait.kind == "quantitative":
+        return trait
+    if coding == "numeric":
+        logger.info("%s is coded as numbers: %s.", name, ", ".join(f"{at} = {x}" for at, x in enumerate(trait.levels)))
+        return Trait("quantitative", [], trait.values)
+    if trait.kind == "binary":
+        return trait
+    spellings = [level.lower() for level in trait.levels]
+    if first_case is None or first_case.lower() not in spellings[1:]:
+        raise InputError(
+            f"--recode binary needs the lowest level of {name} that is a case. "
+            f"Give --cases-from with one of {', '.join(trait.levels[1:])}."
+        )
+    cut = spellings.index(first_case.lower())
+    levels = [" or ".join(part) for part in (trait.levels[:cut], trait.levels[cut:])]
+    return Trait("binary", levels, np.where(np.isnan(trait.values), np.nan, trait.values >= cut))
+
+
 def takes_levels(table: Table, kind: TraitKind | None, levels: Sequence[str]) -> bool:
     """Whether --levels is meant for this trait, where it is one of several."""
     if kind == "quantitative" or (kind == "binary" and len(levels) > 2):

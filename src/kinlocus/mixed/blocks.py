@@ -40,6 +40,10 @@ class BlockDiagonal:
         diagonal = self.diagonal()
         return max(float(sum(np.vdot(batch, batch) for batch in self.batches) - diagonal @ diagonal), 0.0)
 
+    def trace_with(self, other: "BlockDiagonal") -> float:
+        """The trace of the product with a symmetric matrix that has the same blocks."""
+        return float(sum(map(np.vdot, self.batches, other.batches)))
+
     def __matmul__(self, values: np.ndarray) -> np.ndarray:
         product = np.empty(values.shape)
         for span, batch in self.spans():

@@ -5,7 +5,7 @@ are the data. For the others expectation propagation (EP) finds them, by matchin
 under the cavity, the distribution of their linear predictor given everybody else.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -31,8 +31,30 @@ class Data:
     level_count: int
     """0 for a quantitative trait."""
     design: np.ndarray
-    """The intercept, then the standardised covariates."""
+    """The intercept, then the standardised covariates, then a column for each level of some random intercepts."""
     kinship: BlockDiagonal
+    """With several variance components, the sum of those in the blocks, each times its share."""
+    shares: np.ndarray = field(default_factory=lambda: np.ones(1))
+    """Each component's part of sigma squared."""
+    column_shares: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """For each column of a random intercept, the share of its component."""
+    typical: BlockDiagonal | None = None
+    """How genotypes vary between the rows, where `kinship` does not say."""
+
+    @property
+    def fixed_count(self) -> int:
+        """The columns of the intercept and covariates."""
+        return self.design.shape[1] - len(self.column_shares)
+
+    def inverse_sds(self, sigma: float) -> float:
+        """The sum of one over each component's SD."""
+        return float(np.sum(self.shares**-0.5)) / sigma if sigma else 0.0
+
+    def sigma_prior(self, sigma: float) -> tuple[float, float]:
+        """The sum of every component's `sd_prior`, and its slope in log sigma."""
+        value, slope = np.sum([sd_prior(sigma * share**0.5) for share in self.shares], axis=0)
+        return value, slope
+
     effect_variance: float | None = None
     """If given, the design's last column is a variant's centred genotypes, and this is the prior on its effect.
     A fit's `slope` does not allow for that."""
@@ -58,6 +80,7 @@ class State:
 
 @dataclass(frozen=True)
 class Fit:
+    data: Data
     state: State
     precision: Precision
     residual: np.ndarray
@@ -98,9 +121,12 @@ class _ScaleSlopes(NamedTuple):
     coefficients: float
 
 
-def _scale_slopes(precision: Precision, noise: np.ndarray, working: np.ndarray, residual: np.ndarray) -> _ScaleSlopes:
+def _scale_slopes(
+    data: Data, precision: Precision, noise: np.ndarray, working: np.ndarray, residual: np.ndarray
+) -> _ScaleSlopes:
     # Scaling all three variance terms at once has slope r'z - n, so the kinship's is what the other two leave.
-    coefficients = precision.coefficients(working) ** 2 @ (1 / precision.prior_variance) - precision.data_share.sum()
+    by_column = precision.coefficients(working) ** 2 / precision.prior_variance - precision.column_shares
+    coefficients = by_column[: data.fixed_count].sum()
     of_noise = (residual**2 - precision.diagonal) @ noise
     return _ScaleSlopes(residual @ working - len(noise) - of_noise - coefficients, coefficients)
 
@@ -112,29 +138,33 @@ def sd_prior(sd: float) -> tuple[float, float]:
 
 def _fit_gaussian(data: Data, log_ratio: float) -> Fit:
     people, ratio = len(data.response), float(np.exp(log_ratio))
-    prior_variance = np.r_[CUT_PRIOR_SD**2, np.ones(data.design.shape[1] - 1)]
+    fixed, of_fixed = data.fixed_count, np.r_[CUT_PRIOR_SD**2, np.ones(data.fixed_count - 1)]
+    of_levels = ratio**2 * data.column_shares
     unit_blocks, unit_log_determinant = data.kinship.inverse_with(ratio**2, np.ones(people))
 
     # With the ratio fixed, the common scale only multiplies the blocks: no further factorisation is needed.
-    inverse_sds = 1 + (1 / ratio if ratio else 0)
+    inverse_sds = 1 + data.inverse_sds(ratio)
     scale = 1 / np.sqrt(1 + ratio**2)
     for _ in range(_MOST_FACTORISATIONS):
-        unit = Precision.build(unit_blocks, unit_log_determinant, data.design, prior_variance / scale**2)
-        misfit = data.response - data.design @ unit.coefficients(data.response)
-        freedom = people - unit.data_share.sum() + (4 if ratio else 2)
-        root = np.sqrt(inverse_sds**2 + 4 * freedom * misfit @ (unit_blocks @ misfit))
+        unit = Precision.build(unit_blocks, unit_log_determinant, data.design, np.r_[of_fixed / scale**2, of_levels])
+        coefficients = unit.coefficients(data.response)
+        misfit = data.response - data.design @ coefficients
+        squares = misfit @ (unit_blocks @ misfit) + coefficients[fixed:] ** 2 @ (1 / of_levels)
+        freedom = people - unit.column_shares[:fixed].sum() + 2 + (2 * len(data.shares) if ratio else 0)
+        root = np.sqrt(inverse_sds**2 + 4 * freedom * squares)
         scale, previous = (inverse_sds + root) / (2 * freedom), scale
         if abs(scale / previous - 1) < _SITE_TOLERANCE:
             break
 
     log_determinant = unit_log_determinant + 2 * people * np.log(scale)
+    prior_variance = np.r_[of_fixed, of_levels * scale**2]
     precision = Precision.build(unit_blocks.scaled(scale**-2), log_determinant, data.design, prior_variance)
     state = State(log_ratio, np.full(people, scale**2), data.response, np.empty(0), ratio * scale)
     residual = precision @ data.response
-    prior, prior_slope = sd_prior(state.sigma)
+    prior, prior_slope = data.sigma_prior(state.sigma)
     log_posterior = -(precision.log_determinant + residual @ data.response) / 2 + prior + sd_prior(scale)[0]
-    slope = _scale_slopes(precision, state.noise, data.response, residual).kinship + prior_slope
-    return Fit(state, precision, residual, log_posterior, slope, np.empty((people, 0)), np.empty((0, 0)))
+    slope = _scale_slopes(data, precision, state.noise, data.response, residual).kinship + prior_slope
+    return Fit(data, state, precision, residual, log_posterior, slope, np.empty((people, 0)), np.empty((0, 0)))
 
 
 def _observed_shares(data: Data) -> State:
@@ -149,7 +179,8 @@ def _observed_shares(data: Data) -> State:
 def _propagate(data: Data, log_ratio: float, start: State) -> Fit:
     sigma = float(np.exp(log_ratio))
     stretch = likelihood.stretch(sigma**2)
-    prior_variance = stretch**2 * np.r_[CUT_PRIOR_SD**2 / (data.level_count - 1), np.ones(data.design.shape[1] - 1)]
+    of_fixed = np.r_[CUT_PRIOR_SD**2 / (data.level_count - 1), np.ones(data.fixed_count - 1)]
+    prior_variance = np.r_[stretch**2 * of_fixed, sigma**2 * data.column_shares]
     if data.effect_variance is not None:
         prior_variance[-1] = data.effect_variance
     widening = stretch / likelihood.stretch(start.sigma**2)
@@ -192,7 +223,7 @@ def _settle_means(
         lower, upper = likelihood.level_edges(data.response, cuts)
         terms = likelihood.log_likelihood(lower - mean, upper - mean, variance)
         if sweep == 0:
-            gap_shift = _gap_shift(terms, d_lower, d_upper)
+            gap_shift = edge_shift(terms, d_lower, d_upper)
             weighted_shift = precision @ gap_shift
             gap_information = gap_shift.T @ (weighted_shift - terms.information[:, None] * gap_shift)
             gap_information += (
@@ -210,15 +241,16 @@ def _settle_means(
 
     evidence = terms.value.sum() - precision.log_determinant / 2
     evidence += (residual**2 / diagonal - working * residual - np.log(diagonal)).sum() / 2
-    prior, slope = sd_prior(state.sigma)
+    prior, slope = data.sigma_prior(state.sigma)
     prior += np.log(gaps / stretch).sum() - cut_precision * cuts @ cuts / 2
-    slopes = _scale_slopes(precision, state.noise, working, residual)
+    slopes = _scale_slopes(data, precision, state.noise, working, residual)
     slope += slopes.kinship + (slopes.coefficients + cut_precision * cuts @ cuts - len(gaps)) * (1 - stretch**-2)
     settled = State(state.log_ratio, state.noise, working, gaps, state.sigma)
-    return Fit(settled, precision, residual, evidence + prior, slope, gap_shift, gap_information), terms, imbalance
+    fit = Fit(data, settled, precision, residual, evidence + prior, slope, gap_shift, gap_information)
+    return fit, terms, imbalance
 
 
-def _gap_shift(terms: likelihood.LogLikelihood, d_lower: np.ndarray, d_upper: np.ndarray) -> np.ndarray:
+def edge_shift(terms: likelihood.LogLikelihood, d_lower: np.ndarray, d_upper: np.ndarray) -> np.ndarray:
     """To a person's site, moving the edges is nearly a shift: their mean move, weighted by the information of each."""
     lower_weight, upper_weight = -terms.lower_lower - terms.lower_upper, -terms.upper_upper - terms.lower_upper
     share = np.clip(lower_weight / np.maximum(lower_weight + upper_weight, 1e-300), 0, 1)[:, None]
@@ -227,10 +259,11 @@ def _gap_shift(terms: likelihood.LogLikelihood, d_lower: np.ndarray, d_upper: np
 
 def scale_freedom(fit: Fit) -> float:
     """The degrees of freedom with which a quantitative trait's scale follows its residuals, priors included."""
-    inverse_sds = fit.state.noise[0] ** -0.5 + (1 / fit.state.sigma if fit.state.sigma else 0)
+    inverse_sds = fit.state.noise[0] ** -0.5 + fit.data.inverse_sds(fit.state.sigma)
     return float(squared_residuals(fit) + inverse_sds / 2)
 
 
 def squared_residuals(fit: Fit) -> float:
     """The generalised residual sum of squares."""
-    return float(fit.residual @ fit.state.working - fit.coefficients**2 @ (1 / fit.precision.prior_variance))
+    penalties = fit.coefficients**2 / fit.precision.prior_variance
+    return float(fit.residual @ fit.state.working - penalties[: fit.data.fixed_count].sum())

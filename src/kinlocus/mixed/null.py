@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from kinlocus.mixed.blocks import BlockDiagonal, into_blocks
+from kinlocus.mixed.components import Component, Mixture, estimable, is_related
+from kinlocus.mixed.components_posterior import JointPosterior, explore, find_mode
 from kinlocus.mixed.conditional import Data, Fit, State, fit_at
 
 LOG_RATIO_RANGE = (-5.0, 3.5)
-# Below this sum of squared relationships per person, levels say nothing about sigma.
-_LEAST_RELATEDNESS = 0.01
 _GRID_STEP_IN_SDS = 1.4
 _LONGEST_GRID_STEP = 0.55
 # How far the log posterior falls within the grid. Toward large variances it falls slowly while effects keep growing.
@@ -47,6 +47,9 @@ class NullModel:
     covariate_sd: np.ndarray
     response_mean: float
     response_sd: float
+    mixture: Mixture | None = None
+    """The components, unless the model has only a kinship matrix. The grid holds their shares at the joint mode."""
+    joint: JointPosterior | None = None
 
     @property
     def has_random_effect(self) -> bool:
@@ -56,9 +59,11 @@ class NullModel:
         """The same people under a similar matrix, such as one without a chromosome. The grid is kept."""
         if not self.has_random_effect:
             return self
-        data = replace(
-            self.data, kinship=BlockDiagonal((np.asarray(kinship, float)[np.ix_(self.order, self.order)][None],))
-        )
+        if self.mixture:
+            data = self.mixture.with_first_matrix(kinship).weighted(self.data, self.data.shares)
+        else:
+            whole = np.asarray(kinship, float)[np.ix_(self.order, self.order)]
+            data = replace(self.data, kinship=BlockDiagonal((whole[None],)))
         return replace(self, data=data, fit=fit_at(data, self.fit.state.log_ratio, self.fit.state))
 
 
@@ -66,13 +71,22 @@ def fit_null(response: np.ndarray, covariates: np.ndarray, kinship: Any = None, 
     """Fit one trait.
 
     `response` holds level codes from 0, each of them observed, or the values of a quantitative trait. `covariates`
-    has no intercept and no constant column. `kinship` is a positive semi-definite array or sparse matrix, or None.
+    has no intercept and no constant column. `kinship` is a positive semi-definite array or sparse matrix, a list of
+    `Component`, or None.
     """
-    people = len(response)
+    people, mixture, joint = len(response), None, None
+    if isinstance(kinship, list):
+        components, kinship = estimable(kinship, quantitative=quantitative), None
+        if len(components) == 1 and _is_plain_kinship(components[0]):
+            kinship = components[0].matrix
+        elif components:
+            mixture = Mixture.of(components)
     blocks, order = (BlockDiagonal.zeros(people), np.arange(people)) if kinship is None else into_blocks(kinship)
-    related = blocks.off_diagonal_squares() > people * (1e-9 if quantitative else _LEAST_RELATEDNESS)
+    related = is_related(blocks.off_diagonal_squares(), people, quantitative=quantitative)
     if not related:
         blocks = BlockDiagonal.zeros(people)
+    if mixture:
+        order = mixture.order
 
     covariate_mean, covariate_sd = covariates.mean(axis=0), covariates.std(axis=0)
     design = np.c_[np.ones(people), (covariates - covariate_mean) / covariate_sd][order]
@@ -82,13 +96,21 @@ def fit_null(response: np.ndarray, covariates: np.ndarray, kinship: Any = None, 
     else:
         data = Data(response[order].astype(np.intp), int(response.max()) + 1, design, blocks)
 
-    if related:
-        fit, sd = _find_mode(data)
-        below, above = (_walk(data, fit, side * min(_GRID_STEP_IN_SDS * sd, _LONGEST_GRID_STEP)) for side in (-1, 1))
+    if mixture:
+        mode, fit, curvature = find_mode(mixture, replace(data, design=np.c_[design, mixture.indicators]))
+        data, sd, joint = fit.data, curvature.sum() ** -0.5, explore(mixture, mode, fit, curvature, _node)
     else:
-        fit, below, above = fit_at(data, -np.inf), [], []
+        fit, sd = _find_mode(data) if related else (fit_at(data, -np.inf), 0.0)
+    step = min(_GRID_STEP_IN_SDS * sd, _LONGEST_GRID_STEP)
+    below, above = (_walk(data, fit, side * step) if step else [] for side in (-1, 1))
     grid = (*reversed(below), _node(fit), *above)
-    return NullModel(data, order, fit, grid, len(below), covariate_mean, covariate_sd, response_mean, response_sd)
+    return NullModel(
+        data, order, fit, grid, len(below), covariate_mean, covariate_sd, response_mean, response_sd, mixture, joint
+    )
+
+
+def _is_plain_kinship(component: Component) -> bool:
+    return component.matrix is not None and np.array_equal(component.levels, np.arange(len(component.levels)))
 
 
 def heritability(log_ratio: np.ndarray, data: Data) -> np.ndarray:
@@ -140,5 +162,7 @@ def _node(fit: Fit) -> Node:
     columns = len(precision.root_covariance)
     covariance[:columns, :columns] += precision.root_covariance @ precision.root_covariance.T
     information = unexplained / state.sigma**2 if state.sigma else 1.0
+    if fit.data.typical:
+        information = precision.trace_with(fit.data.typical)
     parameters = np.r_[fit.coefficients, state.gaps]
     return Node(state, fit.log_posterior, fit.slope, fit.residual, information, parameters, covariance)

@@ -44,6 +44,14 @@ class Precision:
         """The posterior mean of the coefficients."""
         return self.root_covariance @ (self.low_rank.T @ responses)
 
+    def trace_with(self, matrix: BlockDiagonal) -> float:
+        return self.blocks.trace_with(matrix) - float(np.vdot(self.low_rank, matrix @ self.low_rank))
+
+    @property
+    def column_shares(self) -> np.ndarray:
+        """For each column of the design, the share of its coefficient's prior variance that the data remove."""
+        return 1 - np.square(self.root_covariance).sum(axis=1) / self.prior_variance
+
     @property
     def log_determinant(self) -> float:
         """Of the covariance, P's inverse."""

@@ -1,16 +1,25 @@
 """Options that name a kinship matrix, and those of `kinlocus kinship`."""
 
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from kinlocus.options.common import FileOrData, Names, RunOptions
 from kinlocus.options.genotypes import GenotypeOptions
 
+if TYPE_CHECKING:
+    FilesOrData: TypeAlias = Any
+else:
+    FilesOrData = list[Path]
+
 
 @dataclass(frozen=True, kw_only=True)
 class KinshipOptions:
-    grm: FileOrData | None = None
-    """Kinship from kinlocus, GCTA, plink, KING, GEMMA, GMMAT or POLMM: a file, prefix or folder. Built if absent."""
+    grm: FilesOrData | None = None
+    """Kinship from kinlocus, GCTA, plink, KING, GEMMA, GMMAT or POLMM: a file, prefix or folder. Built if absent.
+    Several matrices get a variance each."""
+    grm_ids: FileOrData | None = None
+    """The people of a --grm that has no IDs, one a line in the order of its rows. By default the genotype file's."""
     grm_scale: Literal["relationship", "kinship", "ibs"] | None = None
     """What --grm holds, where that is not recognised: siblings at 0.5, siblings at 0.25, or identity by state."""
     no_kinship: bool = False

@@ -20,6 +20,18 @@ class PhenotypeOptions:
     """Table of covariates. By default they come from the table of traits."""
     covar_name: Names | None = None
     """Covariates to use, or ranges of columns such as PC1-PC10. By default every column of --covar."""
+    formula: str | None = None
+    """The model as in R and lme4, such as "stage ~ age * sex + (1 | family)". The part before ~ is optional."""
+    all_pairs: bool = False
+    """Add the interaction of every pair of covariates."""
+    random: Names | None = None
+    """Columns that get a random intercept, such as FID or site. site/family is families within sites."""
+    repeated: bool = False
+    """The table of traits has a row for each visit. Each person gets a random intercept."""
+    recode: Literal["binary", "numeric"] | None = None
+    """Analyse ordinal traits collapsed to binary (see --cases-from), or coded as the numbers 0, 1, 2 and so on."""
+    cases_from: str | None = None
+    """For --recode binary, the lowest level that is a case."""
     categorical: Names | None = None
     """Covariates whose numbers are labels, such as a batch. Text is always categorical."""
     id_column: str | None = None

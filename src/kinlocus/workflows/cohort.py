@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +11,9 @@ import numpy as np
 import polars as pl
 
 from kinlocus.errors import InputError
-from kinlocus.io.covariates import Covariate, check_separation, design_matrix
+from kinlocus.io.covariates import ALONE, Covariate, check_separation
+from kinlocus.io.formula import Factor, Grouping, Term
+from kinlocus.io.formula_design import Design, build_design
 from kinlocus.io.people import examples, select_people
 from kinlocus.io.phenotypes import read_phenotypes
 from kinlocus.io.traits import Trait, TraitKind
@@ -19,6 +22,7 @@ from kinlocus.options.phenotypes import PhenotypeOptions
 logger = logging.getLogger(__name__)
 
 FEWEST_PEOPLE = 10
+_DEGENERATE = ("a different value in every row", "one value only")
 
 
 class Step(NamedTuple):
@@ -39,12 +43,29 @@ class TraitData:
     values: np.ndarray
     """Indices into `levels` (int64), or the values of a quantitative trait (float64)."""
     people: np.ndarray
-    """Ascending indices into the genotype file's people."""
-    covariate_names: list[str]
+    """Each row's index into the genotype file's people, ascending. A person has a row for each visit."""
     covariates: np.ndarray
-    """float64 [people, columns] in the user's units, of full rank together with an intercept."""
+    """float64 [rows, columns] in the user's units, of full rank together with an intercept."""
+    design: Design
+    basis: np.ndarray
+    """Turns the coefficients of `model_covariates` into those of `covariates`."""
+    groups: dict[str, np.ndarray]
+    """For each random intercept, each row's level from 0."""
     losses: pl.DataFrame
     """The cohort's `losses`, then this trait's own."""
+
+    @property
+    def covariate_names(self) -> list[str]:
+        return [column.name for column in self.design.columns]
+
+    @property
+    def model_covariates(self) -> np.ndarray:
+        """The columns that the priors apply to."""
+        return self.covariates @ self.basis
+
+    @property
+    def person_count(self) -> int:
+        return len(np.unique(self.people))
 
 
 @dataclass(frozen=True)
@@ -53,13 +74,23 @@ class Cohort:
     """The IID of each person in the genotype file."""
     selected: np.ndarray
     """The people left by --keep and --remove, whatever their phenotypes."""
-    people: np.ndarray
-    """Those of them who are in every file so far."""
+    person: np.ndarray
+    """The person of each row of `traits`, `covariates` and `groups`."""
+    rows: np.ndarray
+    """Those of selected people who are in every file so far."""
     traits: dict[str, Trait | InputError]
     covariates: list[Covariate]
+    terms: list[Term]
+    groups: dict[Grouping, np.ndarray]
+    not_found: dict[str, InputError]
+    """Names in the formula that are still to be supplied through `with_covariates`."""
     steps: tuple[Step, ...]
     files: pl.DataFrame
     """`file`, `people` and `not_genotyped` for each table that was read."""
+
+    @property
+    def people(self) -> np.ndarray:
+        return np.unique(self.person[self.rows])
 
     @property
     def trait_names(self) -> list[str]:
@@ -72,38 +103,84 @@ class Cohort:
 
     def restricted(self, indices: np.ndarray, reason: str) -> "Cohort":
         """Without the people who are not among `indices`. The reason reads like "Not in the kinship matrix"."""
-        stays = np.isin(self.people, indices)
-        lost = self.people[~stays]
-        if len(lost):
-            logger.info("%s: %d people lost (%s), %d left.", reason, len(lost), examples(self.ids[lost]), stays.sum())
-        return replace(self, people=self.people[stays], steps=(*self.steps, Step(reason, len(lost), int(stays.sum()))))
+        return self._keeping(np.isin(self.person, indices), reason)
 
-    def with_covariates(self, names: Sequence[str], matrix: np.ndarray) -> "Cohort":
-        """With more covariates, from a matrix with a row for each person in the file and NaN where unknown."""
-        columns = np.asarray(matrix, dtype=np.float64).reshape(len(self.ids), len(names)).T
-        return replace(self, covariates=[*self.covariates, *map(Covariate, names, columns)])
+    def _keeping(self, flags: np.ndarray, reason: str) -> "Cohort":
+        """With the rows whose flag is true. Steps count people, who are lost with their last visit."""
+        kept = replace(self, rows=self.rows[flags[self.rows]])
+        left, lost = kept.people, np.setdiff1d(self.people, kept.people)
+        if len(self.rows) - len(kept.rows) > len(lost):
+            logger.info("%s: %d visits lost, %d left.", reason, len(self.rows) - len(kept.rows), len(kept.rows))
+        if len(lost):
+            logger.info("%s: %d people lost (%s), %d left.", reason, len(lost), examples(self.ids[lost]), len(left))
+        return replace(kept, steps=(*self.steps, Step(reason, self.steps[-1].remaining - len(left), len(left))))
+
+    def with_covariates(self, names: Sequence[str], matrix: np.ndarray, alleles: Sequence[str] = ()) -> "Cohort":
+        """With more covariates, from a matrix with a row for each person in the file and NaN where unknown.
+
+        Variants come with their effect `alleles`.
+        """
+        columns = np.asarray(matrix, dtype=np.float64).reshape(len(self.ids), len(names))[self.person].T
+        if taken := [covariate.name for covariate in self.covariates if covariate.name in names]:
+            raise InputError(f"The covariate {taken[0]} has the name of one that is added to the model. Rename it.")
+        return replace(
+            self,
+            covariates=[
+                *self.covariates,
+                *(
+                    Covariate(name, values, None, allele)
+                    for name, values, allele in zip_longest(names, columns, alleles)
+                ),
+            ],
+            terms=_with_main_terms(self.terms, names),
+            not_found={name: error for name, error in self.not_found.items() if name not in names},
+        )
 
     def analysis(self, name: str) -> TraitData:
-        """The trait for the people who have it and every covariate. Raises `InputError` if it cannot be analysed."""
+        """The trait for the rows that have it and every covariate. Raises `InputError` if it cannot be analysed."""
         trait = self.traits[name]
-        if isinstance(trait, InputError):
-            raise trait
-        covariates = [covariate for covariate in self.covariates if covariate.name != name]
-        if len(covariates) < len(self.covariates):
+        for error in (trait, *self.not_found.values()):
+            if isinstance(error, InputError):
+                raise error
+        assert isinstance(trait, Trait)
+        terms = [term for term in self.terms if not any(name in factor.variables for factor in term)]
+        if len(terms) < len(self.terms):
             logger.warning("%s is the trait, and so is not used as its own covariate.", name)
-        cohort = self.restricted(np.flatnonzero(~np.isnan(trait.values)), f"No value of {name}")
-        for covariate in covariates:
-            if np.isnan(covariate.values[cohort.people]).any():
-                reason = f"With {name} but no value of {covariate.name}"
-                cohort = cohort.restricted(np.flatnonzero(~np.isnan(covariate.values)), reason)
+        covariates = [covariate for covariate in self.covariates if covariate.name != name]
+        cohort = self._keeping(~np.isnan(trait.values), f"No value of {name}")
+        unknown = {covariate.name: np.isnan(covariate.values) for covariate in covariates}
+        unknown |= {":".join(grouping): np.isnan(codes).any(axis=1) for grouping, codes in self.groups.items()}
+        for column, flags in unknown.items():
+            if flags[cohort.rows].any():
+                cohort = cohort._keeping(~flags, f"With {name} but no value of {column}")
         cohort._require_people(name, FEWEST_PEOPLE)
 
-        people = cohort.people
-        values, levels, counts = _observed(name, trait, people)
-        names, matrix = design_matrix(covariates, people, name)
-        cohort._require_people(name, len(names) + len(levels) + 5)
-        check_separation(names, matrix, values, len(levels), name)
-        return TraitData(name, trait.kind, levels, counts, values, people, names, matrix, cohort.losses)
+        rows, people = cohort.rows, self.person[cohort.rows]
+        values, levels, counts = _observed(name, trait, rows, "people" if len(rows) == len(cohort.people) else "visits")
+        variables = {covariate.name: replace(covariate, values=covariate.values[rows]) for covariate in covariates}
+        design = build_design(terms, variables, len(rows), name)
+        matrix = design.matrix()
+        cohort._require_people(name, len(design.columns) + len(levels) + 5)
+        check_separation([column.name for column in design.columns], matrix, values, len(levels), name)
+        same_person = np.diff(people) == 0
+        if same_person.any() and not np.diff(values)[same_person].any():
+            raise InputError(
+                f"{name} never changes between a person's visits. Keep one row for each person and drop --repeated."
+            )
+        groups = _random_intercepts(name, {key: codes[rows] for key, codes in self.groups.items()}, people)
+        return TraitData(
+            name,
+            trait.kind,
+            levels,
+            counts,
+            values,
+            people,
+            matrix,
+            design,
+            design.basis(matrix),
+            groups,
+            cohort.losses,
+        )
 
     def _require_people(self, trait: str, fewest: int) -> None:
         if len(self.people) < fewest:
@@ -114,20 +191,57 @@ class Cohort:
             )
 
 
-def _observed(name: str, trait: Trait, people: np.ndarray) -> tuple[np.ndarray, list[str], list[int]]:
-    """Values, levels and counts among these people."""
-    values = trait.values[people]
+def _with_main_terms(terms: list[Term], names: Sequence[str]) -> list[Term]:
+    """A variable that the formula does not mention is a term by itself."""
+    mentioned = {name for term in terms for factor in term for name in factor.variables}
+    return [*terms, *((Factor.of(name),) for name in names if name not in mentioned)]
+
+
+def _with_all_pairs(terms: list[Term]) -> list[Term]:
+    present = set(map(frozenset, terms))
+    pairs = combinations([term[0] for term in terms if len(term) == 1], 2)
+    separate = (pair for pair in pairs if set(pair[0].variables).isdisjoint(pair[1].variables))
+    return [*terms, *(pair for pair in separate if frozenset(pair) not in present)]
+
+
+def _random_intercepts(trait: str, groups: dict[Grouping, np.ndarray], people: np.ndarray) -> dict[str, np.ndarray]:
+    """Each row's level of the person and of each grouping, without those that could not be estimated."""
+    levels = {"person": np.unique(people, return_inverse=True)[1]} if np.any(np.diff(people) == 0) else {}
+    for grouping, codes in groups.items():
+        codes = np.where(codes == ALONE, -1 - people[:, None], codes)
+        name, level = ":".join(grouping), np.zeros(len(people), np.int64)
+        for column in codes.T:
+            within = np.unique(column, return_inverse=True)[1]
+            level = np.unique(level * len(people) + within, return_inverse=True)[1]
+        count = level.max() + 1
+        same = [
+            other
+            for other, theirs in levels.items()
+            if theirs.max() + 1 == count == len(np.unique(theirs * count + level))
+        ]
+        if count in (1, len(people)):
+            logger.warning("%s: %s has %s, so it gets no random intercept.", trait, name, _DEGENERATE[count == 1])
+        elif not same:
+            levels[name + " (column)" * (name in levels)] = level
+        elif same[0] != "person" or not np.array_equal(codes[:, -1], people):
+            logger.warning("%s: %s has the same groups as %s, so they share one intercept.", trait, name, same[0])
+    return levels
+
+
+def _observed(name: str, trait: Trait, rows: np.ndarray, unit: str) -> tuple[np.ndarray, list[str], list[int]]:
+    """Values, levels and counts among these rows."""
+    values = trait.values[rows]
     if np.ptp(values) == 0:
         only = trait.levels[int(values[0])] if trait.levels else f"{values[0]:g}"
-        raise InputError(f"{name} is {only} for all its {len(people):,} people. A trait needs two or more values.")
+        raise InputError(f"{name} is {only} for all its {len(rows):,} {unit}. A trait needs two or more values.")
     if trait.kind == "quantitative":
-        logger.info("%s: quantitative, %d people, mean %.4g, SD %.4g.", name, len(people), values.mean(), values.std())
+        logger.info("%s: quantitative, %d %s, mean %.4g, SD %.4g.", name, len(rows), unit, values.mean(), values.std())
         return values, [], []
     present, codes, counts = np.unique(values.astype(np.int64), return_inverse=True, return_counts=True)
     levels = [trait.levels[code] for code in present]
     if unseen := [level for level in trait.levels if level not in levels]:
         logger.warning("%s: nobody has the level %s, which is left out.", name, " or ".join(unseen))
-    shown = [f"{level} ({count:,} people)" for level, count in zip(levels, counts, strict=True)]
+    shown = [f"{level} ({count:,} {unit})" for level, count in zip(levels, counts, strict=True)]
     if trait.kind == "binary":
         logger.info("%s: binary. The case is %s and the control is %s.", name, shown[1], shown[0])
     else:
@@ -142,6 +256,7 @@ def load_cohort(
     remove: Any = None,
     *,
     genotype_paths: Sequence[Path] = (),
+    genotyped: bool = True,
 ) -> Cohort:
     """Join the traits and covariates to a genotype file's people.
 
@@ -152,18 +267,31 @@ def load_cohort(
     phenotypes = read_phenotypes(options, people, genotype_paths)
     files = []
     for table in phenotypes.tables:
-        strangers = table.iid.filter(table.matches < 0)
-        files.append({"file": table.table.name, "people": len(table.iid), "not_genotyped": len(strangers)})
+        firsts = pl.DataFrame({"iid": table.iid, "fid": table.fid}).select(pl.struct(pl.all()).is_first_distinct())
+        listed = firsts.to_series().to_numpy() if options.repeated else np.ones(len(table.iid), dtype=bool)
+        strangers = table.iid.filter(listed & (table.matches < 0))
+        files.append({"file": table.table.name, "people": int(listed.sum()), "not_genotyped": len(strangers)})
         lost = f", of whom {len(strangers):,} are not genotyped ({examples(strangers)})" if len(strangers) else ""
-        logger.info("%s: %d people%s.", table.table.name, len(table.iid), lost)
+        logger.info("%s: %d people%s.", table.table.name, listed.sum(), lost)
 
-    start = (Step("Genotyped", 0, people.height),)
-    everyone = np.arange(people.height)
+    terms = _with_main_terms(phenotypes.terms, [covariate.name for covariate in phenotypes.covariates])
     cohort = Cohort(
-        people["iid"], selected, everyone, phenotypes.traits, phenotypes.covariates, start, pl.DataFrame(files)
+        ids=people["iid"],
+        selected=selected,
+        person=phenotypes.person,
+        rows=np.arange(len(phenotypes.person)),
+        traits=phenotypes.traits,
+        covariates=phenotypes.covariates,
+        terms=_with_all_pairs(terms) if options.all_pairs else terms,
+        groups=phenotypes.groups,
+        not_found=phenotypes.not_found,
+        steps=(Step("Genotyped" if genotyped else "Listed", 0, people.height),),
+        files=pl.DataFrame(files),
     )
+    if options.repeated:  # its rows are those of the table already
+        cohort = cohort.restricted(phenotypes.person, f"Not in {phenotypes.tables[0].table.name}")
     if keep is not None or remove is not None:
         cohort = cohort.restricted(selected, "Left out by --keep or --remove")
-    for table in phenotypes.tables:
+    for table in phenotypes.tables[options.repeated :]:
         cohort = cohort.restricted(table.matches, f"Not in {table.table.name}")
     return cohort

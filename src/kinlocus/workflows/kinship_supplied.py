@@ -1,6 +1,7 @@
 """A supplied kinship matrix: matched to the people, checked, and brought to the model's scale."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from kinlocus.errors import InputError
 from kinlocus.io.kinship.files import find_kinship, read_kinship
 from kinlocus.io.kinship.stored import StoredKinship
 from kinlocus.io.people import check_matches, examples, match_people, open_people_file
-from kinlocus.io.table_source import is_path
+from kinlocus.io.table_source import as_text, is_path
+from kinlocus.options.kinship import KinshipOptions
 from kinlocus.relatedness.memory import MODEL_BYTES_PER_PAIR, require_dense_memory
 from kinlocus.relatedness.repair import Damage, clip_eigenvalues, close_pairs
 from kinlocus.relatedness.scale import recognise_scale
@@ -25,10 +27,15 @@ _LARGE_BLOCK = 1000
 class SuppliedKinship:
     """`matrix` is as stored, and has a row for each of `people`: those who are needed and in it."""
 
-    def __init__(self, source: Any, declared_scale: str | None, genotyped: pl.DataFrame, needed: np.ndarray) -> None:
-        stored = read_kinship(source, declared_scale)
+    def __init__(
+        self, source: Any, options: KinshipOptions, genotyped: pl.DataFrame, needed: np.ndarray, *, has_order: bool
+    ) -> None:
+        """`has_order` is whether a matrix without IDs may be taken to follow `genotyped`."""
+        stored = read_kinship(source, options.grm_scale)
         self.name = stored.name
-        row_of = _rows_of_people(stored, genotyped)
+        if options.grm_ids is not None:
+            stored = _with_stated_ids(stored, options.grm_ids, genotyped)
+        row_of = _rows_of_people(stored, genotyped, has_order)
         scores = _removed_components(source, genotyped)
         self.people = needed if stored.lists_only_relatives else needed[row_of[needed] >= 0]
         if not len(self.people):
@@ -118,10 +125,28 @@ class SuppliedKinship:
             logger.log(logging.WARNING if worst.lowest < -0.05 else logging.INFO, "%s", message)
 
 
-def _rows_of_people(stored: StoredKinship, genotyped: pl.DataFrame) -> np.ndarray:
+def _with_stated_ids(stored: StoredKinship, source: Any, genotyped: pl.DataFrame) -> StoredKinship:
+    if stored.ids is not None and not _are_placeholders(stored.ids["iid"], genotyped["iid"]):
+        raise InputError(f"{stored.name} has IDs of its own. Leave out --grm-ids.")
+    table = source if is_path(source) or hasattr(source, "columns") else {"IID": as_text(source)}
+    listed = open_people_file(table, genotyped, name="--grm-ids").read([], genotyped)
+    if len(listed.iid) != stored.matrix.shape[0]:
+        raise InputError(
+            f"{listed.table.name} lists {len(listed.iid):,} people, but {stored.name} has "
+            f"{stored.matrix.shape[0]:,} rows. List the person of every row."
+        )
+    return replace(stored, ids=pl.DataFrame({"iid": listed.iid} | ({} if listed.fid is None else {"fid": listed.fid})))
+
+
+def _rows_of_people(stored: StoredKinship, genotyped: pl.DataFrame, has_order: bool) -> np.ndarray:
     """Each genotyped person's row in the matrix, or -1."""
     size, ids = stored.matrix.shape[0], stored.ids
     if ids is None or _are_placeholders(ids["iid"], genotyped["iid"]):
+        if not has_order:
+            raise InputError(
+                f"{stored.name} has no IDs, and there is no genotype file for its rows to follow. List its people in "
+                "order with --grm-ids."
+            )
         if size != genotyped.height:
             raise InputError(
                 f"{stored.name} has no IDs, so its rows must follow the genotype file, but it has {size:,} rows for "

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from kinlocus.io.genotypes.source import GenotypeSource
 from kinlocus.io.kinship.files import find_kinship
 from kinlocus.io.people import examples
 from kinlocus.io.table_source import is_path
+from kinlocus.options.common import as_list
 from kinlocus.options.kinship import KinshipOptions
 from kinlocus.relatedness.dense import Products
 from kinlocus.relatedness.memory import MODEL_BYTES_PER_PAIR, require_dense_memory
@@ -48,6 +49,8 @@ class Relatedness:
     """Ancestry that was removed and so must be covariates: names, and a row for each person in the file."""
     on_grm_scale: bool = True
     """Whether heritability can be compared with that from a GRM."""
+    others: tuple["Relatedness", ...] = ()
+    """The further matrices of --grm. Each covers at least `people`."""
 
     def matrix(self, people: np.ndarray, without_chromosome: str | None = None) -> Any:
         """Kinship of these people of the file: float64, positive semi-definite to rounding, dense or csr_array.
@@ -62,36 +65,39 @@ class Relatedness:
 
 def kinship_inputs(options: KinshipOptions) -> list[Path]:
     """The files that --grm stands for."""
-    return find_kinship(str(options.grm)).paths() if is_path(options.grm) else []
+    return [path for grm in as_list(options.grm) if is_path(grm) for path in find_kinship(str(grm)).paths()]
 
 
 def resolve_kinship(
     options: KinshipOptions,
-    source: GenotypeSource,
+    source: GenotypeSource | pl.DataFrame,
     people: np.ndarray,
     threads: int,
     seed: int,
     *,
     needed: np.ndarray | None = None,
 ) -> Relatedness | None:
-    """None under --no-kinship.
+    """None under --no-kinship. Without genotypes `source` is the table of people, and only --grm gives kinship.
 
     `people` are those left by --keep and --remove, and define a matrix that is built here. `needed` are those of them
     whom an analysis may use. It saves work and changes no entry, so a batch of traits equals separate runs.
     """
-    if options.grm is None and options.grm_scale is not None:
-        raise InputError("--grm-scale describes --grm, which is not given. Leave it out.")
-    if options.no_kinship:
-        if options.grm is not None:
-            raise InputError("Both --grm and --no-kinship are given. Choose one.")
+    matrices = as_list(options.grm)
+    for flag, value in (("--grm-scale", options.grm_scale), ("--grm-ids", options.grm_ids)):
+        if not matrices and value is not None:
+            raise InputError(f"{flag} describes --grm, which is not given. Leave it out.")
+    if options.no_kinship and matrices:
+        raise InputError("Both --grm and --no-kinship are given. Choose one.")
+    everybody = source if isinstance(source, pl.DataFrame) else source.people
+    if options.no_kinship or (source is everybody and not matrices):
         logger.info("No kinship: everybody is treated as unrelated.")
         return None
     people = np.unique(people)
     needed = people if needed is None else np.intersect1d(people, needed)
     if not len(needed):
         raise InputError("Nobody is in all of the files and left by --keep and --remove. Check the IDs.")
-    if options.grm is not None:
-        relatedness, unrepaired = _supplied(options, source, needed)
+    if matrices or isinstance(source, pl.DataFrame):
+        relatedness, unrepaired = _all_supplied(options, everybody, needed, has_order=source is not everybody)
     elif len(people) <= MOST_PEOPLE_FOR_DENSE:
         relatedness, unrepaired = _dense(options, source, people, threads)
     else:
@@ -105,7 +111,7 @@ def resolve_kinship(
         people=len(relatedness.people),
         loco_chromosomes=list(relatedness.loco_chromosomes),
         on_grm_scale=relatedness.on_grm_scale,
-        **report_duplicates(unrepaired, source.people["iid"][relatedness.people]),
+        **report_duplicates(unrepaired, everybody["iid"][relatedness.people]),
     )
     return relatedness
 
@@ -130,9 +136,31 @@ def _components(scores: np.ndarray, people: np.ndarray, people_in_file: int) -> 
     return [f"ancestry_PC{number + 1}" for number in range(scores.shape[1])], matrix
 
 
-def _supplied(options: KinshipOptions, source: GenotypeSource, needed: np.ndarray) -> tuple[Relatedness, Any]:
-    supplied = SuppliedKinship(options.grm, options.grm_scale, source.people, needed)
-    components = _components(supplied.scores, supplied.people, source.people.height)
+def _all_supplied(
+    options: KinshipOptions, everybody: pl.DataFrame, needed: np.ndarray, *, has_order: bool
+) -> tuple[Relatedness, Any]:
+    """The first matrix, for the people who are in all of them."""
+    matrices: list[SuppliedKinship] = []
+    for grm in reversed(as_list(options.grm)):
+        matrices.insert(0, SuppliedKinship(grm, options, everybody, needed, has_order=has_order))
+        needed = matrices[0].people
+    first, *others = (_supplied(matrix, everybody.height) for matrix in matrices)
+    removed = [one.components for one in (first, *others) if one.components]
+    if len(removed) > 1:
+        names = [f"{name}_{number + 1}" for number, (some, _) in enumerate(removed) for name in some]
+        removed = [(names, np.hstack([scores for _, scores in removed]))]
+    first.facts["description"] = " ".join(one.facts["description"] for one in (first, *others))
+    relatedness = replace(
+        first,
+        components=removed[0] if removed else None,
+        on_grm_scale=all(one.on_grm_scale for one in (first, *others)),
+        others=tuple(others),
+    )
+    return relatedness, matrices[0].scale.apply(matrices[0].matrix)
+
+
+def _supplied(supplied: SuppliedKinship, people_in_file: int) -> Relatedness:
+    components = _components(supplied.scores, supplied.people, people_in_file)
     added = f" Its {len(components[0])} components of ancestry are covariates." if components else ""
     facts = {
         "source": supplied.name,
@@ -140,10 +168,9 @@ def _supplied(options: KinshipOptions, source: GenotypeSource, needed: np.ndarra
         "description": f"{supplied.name} holds {supplied.scale.description}.{added}",
         "loco": "The tested chromosome cannot be left out of a supplied matrix.",
     }
-    relatedness = Relatedness(
+    return Relatedness(
         supplied.people, facts, lambda rows, _: supplied.repaired(rows), (), components, supplied.scale.comparable
     )
-    return relatedness, supplied.scale.apply(supplied.matrix)
 
 
 def _dense(

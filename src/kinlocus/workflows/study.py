@@ -1,15 +1,25 @@
 """The people, traits, covariates and kinship that a model is fitted to."""
 
-from typing import NamedTuple
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits
 
+from kinlocus.errors import InputError
 from kinlocus.io.genotypes import GenotypeSource
 from kinlocus.io.genotypes.selection import find_variants
+from kinlocus.mixed.components import Component, estimable
+from kinlocus.mixed.null import NullModel, fit_null
 from kinlocus.options.common import as_names
+from kinlocus.options.fit import FitOptions
 from kinlocus.options.gwas import GwasOptions
-from kinlocus.workflows.cohort import Cohort, load_cohort
+from kinlocus.workflows.cohort import Cohort, TraitData, load_cohort
 from kinlocus.workflows.relatedness import Relatedness, resolve_kinship
+
+# Smaller matrices are factorised faster by one thread.
+_PEOPLE_FOR_THREADED_ALGEBRA = 1000
 
 
 class Study(NamedTuple):
@@ -17,10 +27,17 @@ class Study(NamedTuple):
     relatedness: Relatedness | None
 
 
-def load_study(options: GwasOptions, source: GenotypeSource, threads: int) -> Study:
-    cohort = load_cohort(options, source.people, options.keep, options.remove, genotype_paths=source.paths)
-    if options.condition:
-        cohort = _condition(cohort, source, as_names(options.condition), threads)
+def load_study(options: GwasOptions | FitOptions, source: GenotypeSource | pl.DataFrame, threads: int) -> Study:
+    """Without genotypes, `source` is the table of people."""
+    if isinstance(source, pl.DataFrame):
+        cohort = load_cohort(options, source, options.keep, options.remove, genotyped=False)
+        if options.condition:
+            raise InputError("--condition names variants, but no genotypes are given. Add --bfile or the like.")
+    else:
+        cohort = load_cohort(options, source.people, options.keep, options.remove, genotype_paths=source.paths)
+        cohort = _with_variants(cohort, source, as_names(options.condition), threads)
+    for error in cohort.not_found.values():
+        raise error
     relatedness = resolve_kinship(options, source, cohort.selected, threads, options.seed, needed=cohort.people)
     if relatedness:
         cohort = cohort.restricted(relatedness.people, "Not in the kinship matrix")
@@ -28,8 +45,44 @@ def load_study(options: GwasOptions, source: GenotypeSource, threads: int) -> St
     return Study(cohort, relatedness)
 
 
-def _condition(cohort: Cohort, source: GenotypeSource, ids: list[str], threads: int) -> Cohort:
-    block = find_variants(source, ids, threads)
+def _with_variants(cohort: Cohort, source: GenotypeSource, named: list[str], threads: int) -> Cohort:
+    """With the named variants, and those of the formula, as covariates."""
+    if not named and not cohort.not_found:
+        return cohort
+    try:
+        block = find_variants(source, [*named, *cohort.not_found], threads)
+    except InputError as error:
+        for name, no_column in cohort.not_found.items():
+            if name in str(error).replace(",", " ").replace(". ", " ").split():
+                raise InputError(f"--formula names {name}, which is no variant's ID, and {no_column}") from None
+        raise
     called = np.ma.masked_invalid(block.genotypes[:, cohort.selected])
     dosages = np.where(np.isnan(block.genotypes), called.mean(axis=1, keepdims=True).filled(0), block.genotypes)
-    return cohort.with_covariates(block.variants["id"].to_list(), dosages.T)
+    alleles = block.variants["effect_allele"].to_list()
+    return cohort.with_covariates(block.variants["id"].to_list(), dosages.T, alleles)
+
+
+def variance_components(
+    trait: TraitData, relatedness: Relatedness | None, without_chromosome: str | None = None
+) -> list[Component]:
+    """Those that the trait's model keeps: the kinship matrices, then the random intercepts."""
+    people, person = np.unique(trait.people, return_inverse=True)
+    sources = [relatedness, *relatedness.others] if relatedness else []
+    names = ["kinship"] if len(sources) == 1 else [f"kinship{number + 1}" for number in range(len(sources))]
+    components = [
+        *(
+            Component(name, person, one.matrix(people, without_chromosome))
+            for name, one in zip(names, sources, strict=True)
+        ),
+        *(Component(name + " (column)" * (name in names), levels) for name, levels in trait.groups.items()),
+    ]
+    return estimable(components, quantitative=trait.kind == "quantitative")
+
+
+def fit_trait(trait: TraitData, components: list[Component]) -> NullModel:
+    return fit_null(trait.values, trait.model_covariates, components, quantitative=trait.kind == "quantitative")
+
+
+def algebra_threads(cohort: Cohort, threads: int) -> AbstractContextManager[Any]:
+    """The limit under which null models are fitted."""
+    return threadpool_limits(threads if len(cohort.people) > _PEOPLE_FOR_THREADED_ALGEBRA else 1)
