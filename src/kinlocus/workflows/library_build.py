@@ -53,7 +53,7 @@ def library_build(options: LibraryBuildOptions) -> LibraryResult:
 
         def train(entry: Entry) -> Score:
             try:
-                score = _train(entry, panel, options, max(1, threads // len(remaining)))
+                score = _train(entry, panel, options)
             except InputError as error:
                 return Score.failed({"source": None}, error)
             return _save(replace(score, facts=score.facts | {"source": keys[entry.trait]}), saved)
@@ -68,9 +68,9 @@ def library_build(options: LibraryBuildOptions) -> LibraryResult:
         return result
 
 
-def _train(entry: Entry, panel: Panel, options: LibraryBuildOptions, threads: int) -> Score:
+def _train(entry: Entry, panel: Panel, options: LibraryBuildOptions) -> Score:
     file = open_sumstats(entry.path, entry.columns, if_present=named_columns(options), autosomes=options.autosome_num)
-    read = file.read(p_max=options.clump_p1, threads=threads)
+    read = file.read_significant(options.clump_p1)
     if read.rows.is_empty():
         raise InputError(f"{file.name} has no variant with P at most {options.clump_p1:g}.")
     located = panel.index.locate(read.rows)

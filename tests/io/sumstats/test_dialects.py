@@ -126,9 +126,8 @@ def test_naming_the_other_allele_of_a_dialect_discards_its_frequency(tmp_path):
 
 def test_rows_of_covariates_are_not_taken_for_the_variant(tmp_path):
     text = f"CHR SNP BP A1 TEST NMISS BETA STAT P|7 rs9 500 G ADD 99 0.2 2 {P}|7 rs9 500 G AGE 99 0.01 0.1 0.92"
-    for p_max in (None, 0.05):
-        rows = opened(tmp_path, text).read(p_max=p_max).rows
-        assert rows.select("beta", "standard_error").rows() == [(0.2, 0.1)]
+    for read in (opened(tmp_path, text).read(), opened(tmp_path, text).read_significant(0.05)):
+        assert read.rows.select("beta", "standard_error").rows() == [(0.2, 0.1)]
 
 
 def test_the_scale_is_carried(tmp_path):

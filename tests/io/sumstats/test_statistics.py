@@ -16,10 +16,11 @@ Z = np.linspace(-4, 4, 60)
 BETA, SE, P = 0.05 * Z, np.full(60, 0.05), 2 * stats.norm.sf(np.abs(Z))
 
 
-def read(named=None, p_max=None, **columns):
+def read(p_max=None, **columns):
     count = len(next(iter(columns.values())))
     table = {"rsid": [f"rs{at}" for at in range(count)], "ea": ["A"] * count, "nea": ["G"] * count} | columns
-    return open_sumstats(pl.DataFrame(table), named or {}).read(extras=["p"], p_max=p_max)
+    file = open_sumstats(pl.DataFrame(table), {})
+    return file.read(extras=["p"]) if p_max is None else file.read_significant(p_max)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import itertools
 import logging
 import math
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,10 @@ from kinlocus.errors import InputError
 from kinlocus.io.places import known_build
 from kinlocus.io.sumstats.checks import check_columns
 from kinlocus.io.sumstats.dialects import KNOWN_NAMES, SCALES, STANDARDISED, Dialect, recognise
+from kinlocus.io.sumstats.duplicates import CONFLICT
 from kinlocus.io.sumstats.rows import OTHER_TEST, Cells, standardise
 from kinlocus.io.table_source import is_path
-from kinlocus.io.tables import Table, TableFile, open_table
+from kinlocus.io.tables import TableFile, open_table
 from kinlocus.options.sumstats import ColumnOptions
 from kinlocus.parallel import ordered_map
 from kinlocus.scores.significance import neg_log10_p
@@ -73,43 +74,55 @@ class SumstatsFile:
         self,
         *,
         extras: Collection[str] = (),
-        p_max: float | None = None,
         narrow: Callable[[pl.DataFrame], pl.DataFrame] | None = None,
         threads: int = 1,
     ) -> Sumstats:
         """`extras` may hold "p" and "n", which are otherwise read only where z needs them.
 
-        To save time and memory, `p_max` keeps only rows with such a P, and `narrow` maps each batch of usable rows.
+        To save memory, `narrow` maps each batch of usable rows to what is to be kept of it.
         """
-        unread = () if "n" in extras or self.dialect.scale == STANDARDISED else ("n", "cases", "controls")
+        batches, digits = self._batches(with_n="n" in extras)
+
+        def convert(cells: Cells) -> _Batch:
+            batch = _Batch.of(standardise(cells, digits=digits, with_p="p" in extras), len(cells))
+            return replace(batch, rows=narrow(batch.rows)) if narrow else batch
+
+        return self._join(list(ordered_map(convert, batches, threads)))
+
+    def read_significant(self, p_max: float) -> Sumstats:
+        """The rows with at most this P. Of the others only P is cast, which is several times as fast as `read`."""
+        batches, digits = self._batches(with_n=False)
+        least, candidates, others, count = -math.log10(p_max) - 1e-12, [], [], 0
+        for cells in batches:
+            p = cells.numbers("p").to_numpy() if "p" in cells else 10 ** -cells.numbers("log10p").to_numpy()
+            fails = (p > p_max * (1 + 1e-9)) & (p <= 1)
+            candidates.append(cells.table.filter(~fails))
+            others.append(_row_keys(cells)[fails & cells.is_additive().to_numpy() if "test" in cells else fails])
+            count += len(cells)
+        frame, lines = pl.concat(table.frame for table in candidates), pl.concat(table.lines for table in candidates)
+        cells = cells.of(replace(candidates[0], frame=frame.rechunk(), lines=lines))
+        rows, keys = standardise(cells, digits=digits, with_p=True), pl.Series(_row_keys(cells))
+        passes = (rows["neg_log10_p"] >= least).fill_null(True)
+        # A variant that is listed twice, once on each side of the threshold, is a conflict like any other.
+        failing = pl.Series(np.concatenate([*others, keys.filter(~passes & rows["reason"].is_null()).to_numpy()]))
+        contradicted = keys.is_in(failing.filter(failing.is_in(keys.implode())).implode()) & rows["reason"].is_null()
+        rows = rows.with_columns(rows["reason"].scatter(contradicted.arg_true(), CONFLICT))
+        return self._join([_Batch.of(rows.filter(passes | rows["reason"].is_not_null()), count)])
+
+    def _batches(self, *, with_n: bool) -> tuple[Iterator[Cells], bool]:
+        """Checked on a sample of the first, which also tells whether digits stand for bases."""
+        unread = () if with_n or self.dialect.scale == STANDARDISED else ("n", "cases", "controls")
         columns = {quantity: source for quantity, source in self.dialect.columns.items() if quantity not in unread}
         needed = [[source] if isinstance(source, str) else source.meta.root_names() for source in columns.values()]
-        batches = self.table.batches(list(itertools.chain(*needed)))
-        first = next(batches)
-        sample = Cells(first.filter(np.arange(len(first)) % (len(first) // _ROWS_CHECKED + 1) == 0), columns)
+        tables = self.table.batches(list(itertools.chain(*needed)))
+        first = Cells(next(tables), columns, self.autosomes)
+        sample = first.filter(pl.Series(np.arange(len(first)) % (len(first) // _ROWS_CHECKED + 1) == 0))
         check_columns(sample, self.dialect)
-        digits, least = sample.has_digits_for_bases(), None if p_max is None else -math.log10(p_max) - 1e-12
+        return itertools.chain([first], map(first.of, tables)), sample.has_digits_for_bases()
 
-        def convert(table: Table) -> _Batch:
-            cells, passed_over = Cells(table, columns, self.autosomes), pl.Series(dtype=pl.UInt64)
-            if least is not None:
-                cells, passed_over = _significant(cells, least)
-            rows = standardise(cells, digits=digits, with_p="p" in extras or least is not None)
-            if least is not None:
-                rows = rows.with_columns(key=_row_keys(cells)).filter((pl.col("neg_log10_p") >= least).fill_null(True))
-            dropped = rows.clear()
-            if rows["reason"].count():
-                rows, dropped = rows.filter(rows["reason"].is_null()), rows.filter(rows["reason"].is_not_null())
-            sizes = rows["z"].abs()
-            largest = sizes.filter(sizes.is_finite()).max()
-            rows = rows.drop("reason")
-            return _Batch(narrow(rows) if narrow else rows, dropped, len(table), largest or 0.0, passed_over)
-
-        parts = list(ordered_map(convert, itertools.chain([first], batches), threads))
-        rows, dropped = pl.concat(part.rows for part in parts), pl.concat(part.dropped for part in parts)
-        if least is not None:
-            rows, dropped = _drop_contradicted(rows, dropped, pl.concat(part.passed_over for part in parts))
-        read = Sumstats(self._bound_z(rows, parts), dropped, sum(part.count for part in parts))
+    def _join(self, parts: list["_Batch"]) -> Sumstats:
+        rows = self._bound_z(pl.concat(part.rows for part in parts), parts)
+        read = Sumstats(rows, pl.concat(part.dropped for part in parts), sum(part.count for part in parts))
         self._check_count(read)
         return read
 
@@ -149,8 +162,15 @@ class _Batch:
     rows: pl.DataFrame
     dropped: pl.DataFrame
     count: int
-    largest_z: Any
-    passed_over: pl.Series
+    largest_z: float
+
+    @staticmethod
+    def of(rows: pl.DataFrame, count: int) -> "_Batch":
+        dropped = rows.clear()
+        if rows["reason"].count():
+            rows, dropped = rows.filter(rows["reason"].is_null()), rows.filter(rows["reason"].is_not_null())
+        sizes = np.abs(rows["z"].to_numpy())
+        return _Batch(rows.drop("reason"), dropped, count, sizes.max(initial=0, where=sizes < np.inf))
 
 
 def named_columns(options: ColumnOptions) -> dict[str, str]:
@@ -197,27 +217,10 @@ def _description(source: Any) -> Mapping[str, Any]:
     return description if isinstance(description, dict) else {}
 
 
-def _row_keys(cells: Cells) -> pl.Series:
+def _row_keys(cells: Cells) -> np.ndarray:
     """The same for two rows about one variant, in either order of alleles."""
     place = ("chromosome", "position") if "position" in cells and "chromosome" in cells else ("id",)
     keys = cells.raw("effect_allele").hash().to_numpy() + cells.raw("other_allele").hash().to_numpy()
     for seed, quantity in enumerate(place, start=1):
         keys += cells.raw(quantity).hash(seed).to_numpy()
-    return pl.Series(keys)
-
-
-def _significant(cells: Cells, least: float) -> tuple[Cells, pl.Series]:
-    """The rows that may pass, and the keys of the others."""
-    fails = cells.neg_log10_p().is_between(0, least, closed="left").fill_null(False)
-    is_same_test = cells.raw("test").is_null() | (cells.raw("test") == "ADD")
-    return cells.filter(~fails), _row_keys(cells).filter(fails & is_same_test)
-
-
-def _drop_contradicted(
-    rows: pl.DataFrame, dropped: pl.DataFrame, passed_over: pl.Series
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """A variant that is listed twice, once on each side of the threshold, is a conflict like any other."""
-    twins = passed_over.filter(passed_over.is_in(rows["key"].implode()))
-    contradicted = rows["key"].is_in(twins.implode())
-    conflicts = rows.filter(contradicted).with_columns(reason=pl.lit("conflicting duplicate", dropped["reason"].dtype))
-    return rows.filter(~contradicted).drop("key"), pl.concat([dropped, conflicts], how="diagonal").drop("key")
+    return keys

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from kinlocus.io.places import chromosome_numbers, places_in_ids, to_places
+from kinlocus.io.sumstats.duplicates import CONFLICT
 from kinlocus.io.table_layout import column_key
 from kinlocus.io.tables import Table
 from kinlocus.scores.significance import neg_log10_p, size_of_z
@@ -24,7 +25,7 @@ REASONS = pl.Enum(
         "standard error not above 0",
         "no usable effect, standard error or P",
         "effect far larger than its P allows",
-        "conflicting duplicate",
+        CONFLICT,
     ]
 )
 """Why a row is dropped. It gets the first that applies."""
@@ -44,11 +45,10 @@ class Cells:
     def __init__(self, table: Table, columns: Mapping[str, str | pl.Expr], autosomes: int = 22) -> None:
         self.table, self._autosomes = table, autosomes
         self._sources = columns
-        keyed = table.frame.rename(column_key)
-        derived = {name: source for name, source in columns.items() if isinstance(source, pl.Expr)}
-        if derived:
-            keyed = keyed.with_columns(**{f"\0{name}": source for name, source in derived.items()})
-        named = {name: keyed[source if isinstance(source, str) else f"\0{name}"] for name, source in columns.items()}
+        keyed = {column_key(column.name): column for column in table.frame}
+        named = {name: keyed[source] for name, source in columns.items() if isinstance(source, str)}
+        if derived := {name: source for name, source in columns.items() if isinstance(source, pl.Expr)}:
+            named |= pl.DataFrame(keyed).with_columns(**derived).select(*derived).to_dict()
         self._named = replace(table, columns=list(named), frame=pl.DataFrame(named))
 
     def __len__(self) -> int:
@@ -57,8 +57,12 @@ class Cells:
     def __contains__(self, quantity: str) -> bool:
         return quantity in self._sources
 
+    def of(self, table: Table) -> "Cells":
+        """Another batch of the same file."""
+        return Cells(table, self._sources, self._autosomes)
+
     def filter(self, rows: pl.Series) -> "Cells":
-        return self if rows.all() else Cells(self.table.filter(rows), self._sources, self._autosomes)
+        return self if rows.all() else self.of(self.table.filter(rows))
 
     def raw(self, quantity: str) -> pl.Series:
         return self._named.raw(quantity) if quantity in self else self._nulls(pl.String)
@@ -74,6 +78,10 @@ class Cells:
             return self._named.numbers(quantity, strict=False)
         some = replace(self._named, frame=self.raw(quantity).filter(rows).to_frame())
         return self._nulls(pl.Float64).scatter(rows.arg_true(), some.numbers(quantity, strict=False))
+
+    def is_additive(self) -> pl.Series:
+        """plink and regenie also print rows for covariates and for other models."""
+        return self.raw("test").str.contains(_ADDITIVE).fill_null(True)
 
     def ids(self) -> pl.Series:
         ids = self.text("id")
@@ -167,7 +175,7 @@ def standardise(cells: Cells, *, digits: bool, with_p: bool) -> pl.DataFrame:
     if beta.has_nulls():
         beta = beta.fill_null(z * error)
     faults: list[Any] = [
-        (~cells.raw("test").str.contains(_ADDITIVE)).arg_true() if "test" in cells else [],
+        (~cells.is_additive()).arg_true() if "test" in cells else [],
         (ids.is_null() & pl.Series(places == 0)).arg_true() if ids.has_nulls() else [],
         effect.is_null().arg_true(),
         (effect == other).arg_true(),
