@@ -19,7 +19,7 @@ from kinlocus.io.library.manifest import Entry, read_manifest
 from kinlocus.io.library.panel import Panel, read_panel
 from kinlocus.io.library.store import FORMAT_VERSION, OK, Score
 from kinlocus.io.places import describe_place
-from kinlocus.io.sumstats.harmonise import NOT_FOUND, align
+from kinlocus.io.sumstats.harmonise import NOT_FOUND, VariantIndex, align
 from kinlocus.io.sumstats.reader import named_columns, open_sumstats
 from kinlocus.options.library import LibraryBuildOptions
 from kinlocus.options.limits import check_limits
@@ -46,14 +46,13 @@ def library_build(options: LibraryBuildOptions) -> LibraryResult:
         update, saved = LibraryUpdate(run, panel, earlier, threads), run.path and run.path / _FINISHED_TRAITS
         keys = {entry.trait: _key(entry, options, update.fingerprint) for entry in entries}
         scores = {trait: update.finished(trait, key) or _load(saved, key) for trait, key in keys.items()}
-        remaining = [entry for entry in entries if scores[entry.trait] is None]
+        remaining, index = [entry for entry in entries if scores[entry.trait] is None], panel.index
         if len(remaining) < len(entries):
             logger.info("%d of %d traits are done already.", len(entries) - len(remaining), len(entries))
-        panel.index  # noqa: B018  (made once, before the threads need it)
 
         def train(entry: Entry) -> Score:
             try:
-                score = _train(entry, panel, options)
+                score = _train(entry, panel, index, options)
             except InputError as error:
                 return Score.failed({"source": None}, error)
             return _save(replace(score, facts=score.facts | {"source": keys[entry.trait]}), saved)
@@ -68,13 +67,13 @@ def library_build(options: LibraryBuildOptions) -> LibraryResult:
         return result
 
 
-def _train(entry: Entry, panel: Panel, options: LibraryBuildOptions) -> Score:
+def _train(entry: Entry, panel: Panel, index: VariantIndex, options: LibraryBuildOptions) -> Score:
     file = open_sumstats(entry.path, entry.columns, if_present=named_columns(options), autosomes=options.autosome_num)
     read = file.read_significant(options.clump_p1)
     if read.rows.is_empty():
         raise InputError(f"{file.name} has no variant with P at most {options.clump_p1:g}.")
-    located = panel.index.locate(read.rows)
-    alignment = align(located, panel.index, file.name, value="z", builds=(file.build, panel.build))
+    located = index.locate(read.rows)
+    alignment = align(located, index, file.name, value="z", builds=(file.build, panel.build))
     expected = read.rows.height * min(1, len(panel) / read.count)
     if len(alignment.variants) <= _FEW_FOUND * expected:
         cause = panel.explain_few_matches(read.rows, alignment.counts, "the panel")

@@ -17,9 +17,10 @@ from kinlocus.io.library.databases import is_database
 from kinlocus.io.library.panel import Panel, read_panel
 from kinlocus.io.library.store import OK, Score, require_weights, weigh
 from kinlocus.io.library.weights import WeightsFile, read_weights
-from kinlocus.io.sumstats.harmonise import align, describe_counts
+from kinlocus.io.sumstats.harmonise import VariantIndex, align, describe_counts
 from kinlocus.io.sumstats.reader import name_of
 from kinlocus.io.table_source import is_path
+from kinlocus.kernels.matching import NOT_FOUND
 from kinlocus.options.common import as_paths
 from kinlocus.options.library import LibraryImportOptions
 from kinlocus.parallel import ordered_map, thread_count
@@ -96,11 +97,11 @@ def _from_badgers(sources: list[Any], options: LibraryImportOptions) -> tuple[Pa
 
 
 def _from_files(sources: list[Any], panel: Panel, threads: int) -> list[Score]:
-    panel.index  # noqa: B018  (made once, before the threads need it)
+    index = panel.index
 
     def read(source: Any) -> list[Score]:
         try:
-            return _match(read_weights(source), panel)
+            return _match(read_weights(source), panel, index)
         except InputError as error:
             return [Score.failed({"trait": name_of(source, "weights")}, error)]
 
@@ -118,15 +119,15 @@ def _from_files(sources: list[Any], panel: Panel, threads: int) -> list[Score]:
     return list(scores.values())
 
 
-def _match(file: WeightsFile, panel: Panel) -> list[Score]:
+def _match(file: WeightsFile, panel: Panel, index: VariantIndex) -> list[Score]:
     """Of the file's sets of positions, takes the one that finds the most variants."""
     traits = file.rows.select("trait", "name").unique("trait", keep="first", maintain_order=True).drop_nulls("trait")
     rows = file.rows.drop_nulls("trait").with_columns(
         group=pl.col("trait").cast(pl.Enum(traits["trait"])).to_physical()
     )
-    choices = [(build, panel.index.locate(rows.with_columns(place=places))) for build, places in file.places]
+    choices = [(build, index.locate(rows.with_columns(place=places))) for build, places in file.places]
     build, located = max(choices, key=lambda choice: ((choice[1]["variant"] >= 0).sum(), choice[0] == panel.build))
-    alignment = align(located, panel.index, file.name, value="weight", group="group", builds=(build, panel.build))
+    alignment = align(located, index, file.name, value="weight", group="group", builds=(build, panel.build))
     if not len(alignment.variants):
         cause = panel.explain_few_matches(located, alignment.counts, "the panel")
         if build and panel.build and build != panel.build and not located["id"].count():
@@ -141,7 +142,12 @@ def _match(file: WeightsFile, panel: Panel) -> list[Score]:
     scores = []
     for (trait, name), own in zip(traits.iter_rows(), np.split(order, np.cumsum(np.bincount(groups))), strict=False):
         kept, lost = own[variants[own] >= 0], own[variants[own] < 0]
-        facts = {"trait": trait, "name": name, "n_listed": len(own), "n_not_in_panel": int((found[lost] == -1).sum())}
+        facts = {
+            "trait": trait,
+            "name": name,
+            "n_listed": len(own),
+            "n_not_in_panel": int((found[lost] == NOT_FOUND).sum()),
+        }
         lost = lost[~np.isin(found[lost], variants[kept])]  # a copy of a kept row is no loss
         if not weights[kept].any():
             scores.append(Score.failed(facts, f"none of its {len(own)} variants has a weight and is in the panel."))

@@ -11,6 +11,7 @@ from kinlocus.errors import InputError
 from kinlocus.io.library.panel import Panel
 from kinlocus.io.sumstats.harmonise import align, describe_counts
 from kinlocus.io.sumstats.reader import SumstatsFile
+from kinlocus.parallel import ordered_map
 
 logger = logging.getLogger(__name__)
 
@@ -45,26 +46,27 @@ def read_outcome(
 ) -> Outcome:
     """`extras` may hold "beta", "place" and "n". A file with no effects gets them on the scale of a trait of SD 1."""
     columns = ["z", "standard_error", *(name for name in ("beta", "place") if name in extras)]
+    index = panel.index
 
     def narrow(rows: pl.DataFrame) -> pl.DataFrame:
-        return panel.index.locate(rows).select("variant", "flags", "frequency", "n", *columns)
+        return index.locate(rows).select("variant", "flags", "frequency", "n", *columns)
 
     read = file.read(extras=extras, narrow=narrow, threads=threads)
-    alignment = align(
-        read.rows, panel.index, file.name, value="z", as_written=as_written, builds=(file.build, panel.build)
-    )
+    alignment = align(read.rows, index, file.name, value="z", as_written=as_written, builds=(file.build, panel.build))
     dropped = read.dropped_counts()
     counts = alignment.counts | {reason: count + alignment.counts.get(reason, 0) for reason, count in dropped.items()}
     logger.info("%s (%s): %s.", file.name, file.dialect.name, describe_counts(counts))
-    kept, variants = pl.Series(alignment.rows), alignment.variants.astype(np.intp)
+    kept = pl.Series(alignment.rows)
 
     def spread(column: str) -> np.ndarray:
         values = np.zeros(len(panel), np.int64) if column == "place" else np.full(len(panel), np.nan)
-        given = read.rows[column].filter(kept).to_numpy()
-        values[variants] = given * alignment.signs if column in ("z", "beta") else given
+        start = 0
+        for chunk in read.rows[column].filter(kept).get_chunks():  # whole columns would need large temporary arrays
+            span, given = slice(start, start := start + len(chunk)), chunk.to_numpy()
+            values[alignment.variants[span]] = given * alignment.signs[span] if column in ("z", "beta") else given
         return values
 
-    values = {column: spread(column) for column in columns}
+    values = dict(zip(columns, ordered_map(spread, columns, threads), strict=True))
     if not read.rows["standard_error"].count() and (n or read.rows["n"].count()):
         values["standard_error"] = 1 / np.sqrt((n or spread("n")) * np.maximum(panel.genotypes.variance, 1e-300))
     n = n or read.rows["n"].gather_every(len(kept) // 100_000 + 1).median()  # type: ignore[assignment]

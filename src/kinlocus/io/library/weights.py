@@ -21,7 +21,8 @@ logger = logging.getLogger(__name__)
 
 _NOT_ADDITIVE = ("dominant", "recessive", "haplotype", "diplotype", "interaction")
 _COLUMNS = {
-    **{quantity: ALIASES[quantity] for quantity in ("chromosome", "position", "effect_allele", "other_allele")},
+    **{quantity: ALIASES[quantity] for quantity in ("chromosome", "position", "effect_allele")},
+    "other_allele": [*ALIASES["other_allele"], "reference_allele", "ref_allele"],
     "id": ["hm_rsid", *ALIASES["id"]],
     "second_id": ["rsid"],
     "frequency": ["allelefrequency_effect", *ALIASES["frequency"]],

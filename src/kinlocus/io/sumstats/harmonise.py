@@ -130,7 +130,7 @@ def align(
         lone = np.flatnonzero(having(_LONE_ALLELE, PALINDROMIC | INDEL))
         against = np.where(flags[lone] & FLIPPED, strands[lone] != _REVERSE, strands[lone] == _REVERSE)
         drop(lone[against], "no other allele to confirm the strand")
-        comparable = _frequencies_agree(located, index, np.flatnonzero(telling), flags, name)
+        comparable = _frequencies_agree(located, index, telling, flags, name)
         twins = np.flatnonzero(having(PALINDROMIC))
         agreement, margin = _compare_frequencies(located, index, twins, flags, comparable)
         is_unknown, is_reverse = strands[twins] == _UNKNOWN, strands[twins] == _REVERSE
@@ -140,7 +140,7 @@ def align(
         flags[twins[np.where(is_unknown, agreement < 0, is_reverse)]] ^= SWAPPED | FLIPPED
 
     signs = 1 - 2 * (flags & SWAPPED).view(np.int8)
-    keys = variants[kept] if groups is None else groups[kept] * len(index) + variants[kept]
+    keys = (variants if groups is None else groups * len(index) + variants)[kept]
     if len(repeats := repeated_rows(keys)):
         rows = np.flatnonzero(kept)[repeats]
         # T/TG and TG/T at one position are two variants, so for them the order of the alleles counts.
@@ -223,10 +223,11 @@ def _compare_frequencies(
 
 
 def _frequencies_agree(
-    located: pl.DataFrame, index: VariantIndex, rows: np.ndarray, flags: np.ndarray, name: str
+    located: pl.DataFrame, index: VariantIndex, telling: np.ndarray, flags: np.ndarray, name: str
 ) -> bool:
     """The correlation is taken about one half, so that it does not depend on which allele the reference counts."""
-    theirs, ours = _centred_frequencies(located, index, rows[:: len(rows) // _FREQUENCIES_COMPARED + 1], flags)
+    step = np.count_nonzero(telling) // _FREQUENCIES_COMPARED + 1
+    theirs, ours = _centred_frequencies(located, index, step * np.flatnonzero(telling[::step]), flags)
     theirs, ours = theirs[~np.isnan(theirs)], ours[~np.isnan(theirs)]
     if len(theirs) < _ENOUGH_SNPS or not (scale := math.sqrt((theirs**2).sum() * (ours**2).sum())):
         return True

@@ -52,9 +52,9 @@ def bwas(options: BwasOptions) -> BwasResult:
     studies = _studies(options)
     inputs = [as_path(region) for region in as_names(options.exclude_region) if as_path(region).is_file()]
     with open_run("bwas", options, [*inputs, *([options.library] if is_path(options.library) else [])]) as run:
+        scanner = Scanner(library, options)
         if run.path is not None:
             start_importing()
-        scanner = Scanner(library, options)
         parts, failures = [], {}
         with progress.track("Scanning outcomes", len(studies)) as advance:
             for sources in studies:

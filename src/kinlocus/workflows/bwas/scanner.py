@@ -84,7 +84,6 @@ class Scanner:
         """An outcome and its replications, which share one layout."""
         panel, options = self.library.panel, self._options
         extras = [*([] if self._layout else ["place"]), *(["n"] if options.meta_weights == "sample-size" else [])]
-        panel.index  # noqa: B018  (made once, before the threads need it)
         outcomes = [read_outcome(one.file, panel, threads=self._threads, extras=extras, n=one.n) for one in sources]
         for outcome in outcomes:
             if outcome.found <= min(_FEW_FOUND, options.min_coverage) * len(panel):
