@@ -16,11 +16,13 @@ if TYPE_CHECKING:
     from kinlocus.workflows.badgers import badgers as badgers
     from kinlocus.workflows.bwas import bwas as bwas
     from kinlocus.workflows.demo import demo as demo
+    from kinlocus.workflows.fit import fit as fit
     from kinlocus.workflows.gwas import gwas as gwas
     from kinlocus.workflows.kinship import kinship as kinship
     from kinlocus.workflows.library import library_info as library_info
     from kinlocus.workflows.library_build import library_build as library_build
     from kinlocus.workflows.library_import import library_import as library_import
+    from kinlocus.workflows.mcmc import mcmc as mcmc
     from kinlocus.workflows.simulate_biobank import simulate_biobank as simulate_biobank
     from kinlocus.workflows.simulate_cohort import simulate_cohort as simulate_cohort
     from kinlocus.workflows.sumstats import sumstats as sumstats
@@ -31,6 +33,8 @@ __version__ = VERSION
 _FUNCTIONS: dict[str, str] = {
     "demo": "demo",
     "gwas": "gwas",
+    "mcmc": "mcmc",
+    "fit": "fit",
     "badgers": "badgers",
     "bwas": "bwas",
     "library_build": "library_build",

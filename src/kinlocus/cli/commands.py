@@ -14,6 +14,8 @@ class Command(NamedTuple):
 COMMANDS: dict[str, Command] = {
     "demo": Command("demo:DemoOptions", "Simulate a small study and run every analysis on it."),
     "gwas": Command("gwas:GwasOptions", "Test every variant in a Bayesian mixed model."),
+    "fit": Command("fit:FitOptions", "Fit the mixed model without a scan, or test scores in a cohort."),
+    "mcmc": Command("mcmc:McmcOptions", "Sample exact posteriors for variants of a finished scan."),
     "kinship": Command("kinship:BuildKinshipOptions", "Estimate kinship and principal components."),
     "sumstats": Command("sumstats:SumstatsOptions", "Check summary statistics and write them as GWAS-SSF."),
     "library build": Command("library:LibraryBuildOptions", "Make scores from GWAS files by threshold and clumping."),

@@ -67,6 +67,18 @@ class TraitData:
     def person_count(self) -> int:
         return len(np.unique(self.people))
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        """For run.json. `rows` and `levels` count visits."""
+        return {
+            "type": self.kind,
+            "people": self.person_count,
+            "rows": len(self.people),
+            "levels": dict(zip(self.levels, self.counts, strict=True)),
+            "covariates": self.covariate_names,
+            "random_intercepts": {name: int(levels.max()) + 1 for name, levels in self.groups.items()},
+        }
+
 
 @dataclass(frozen=True)
 class Cohort:

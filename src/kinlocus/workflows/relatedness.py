@@ -106,7 +106,7 @@ def resolve_kinship(
         except DiffuseRelatedness:
             logger.info("Everybody is somewhat related in these variants, so kinship is dense and not sparse.")
             relatedness, unrepaired = _dense(options, source, people, threads)
-    logger.info("Kinship: %s %s", relatedness.facts["description"], relatedness.facts["loco"])
+    logger.info("Kinship: %s %s", relatedness.facts["description"], relatedness.facts["loco"] * options.loco)
     relatedness.facts.update(
         people=len(relatedness.people),
         loco_chromosomes=list(relatedness.loco_chromosomes),

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from kinlocus.errors import InputError
+from kinlocus.errors import FitError, InputError
 from kinlocus.io.genotypes import GenotypeSource
 from kinlocus.io.genotypes.selection import find_variants
 from kinlocus.mixed.components import Component, estimable
@@ -20,6 +20,8 @@ from kinlocus.workflows.relatedness import Relatedness, resolve_kinship
 
 # Smaller matrices are factorised faster by one thread.
 _PEOPLE_FOR_THREADED_ALGEBRA = 1000
+
+Failures = dict[str, InputError | FitError]
 
 
 class Study(NamedTuple):
@@ -81,6 +83,14 @@ def variance_components(
 
 def fit_trait(trait: TraitData, components: list[Component]) -> NullModel:
     return fit_null(trait.values, trait.model_covariates, components, quantitative=trait.kind == "quantitative")
+
+
+def require_survivor(survivors: int, failures: Failures) -> None:
+    """Raise the traits' errors if none is left."""
+    if not survivors:
+        first = next(iter(failures.values()))
+        causes = " ".join(dict.fromkeys(map(str, failures.values())))
+        raise first if len(failures) == 1 else type(first)(f"Every trait failed. {causes}")
 
 
 def algebra_threads(cohort: Cohort, threads: int) -> AbstractContextManager[Any]:
