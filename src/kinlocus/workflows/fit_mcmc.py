@@ -19,8 +19,7 @@ def sample_trait(
     trait: TraitData, components: list[Component], seed: int, threads: int
 ) -> tuple[NullSummary, Draws, dict[str, Any]]:
     """Also returns the worst diagnostics of any parameter."""
-    parts = [sampler.Component(component.levels, component.matrix) for component in components]
-    model = sampler.Model(trait.values, trait.model_covariates, parts, trait.kind == "quantitative")
+    model = sampler.Model(trait.values, trait.model_covariates, components, trait.kind == "quantitative")
     sampled = sampler.Sampler(model, sampler.Settings(seed=seed, threads=threads)).without_variant()
     count = sampled.diverging.size
     baseline, coefficients, sds, residual = (
