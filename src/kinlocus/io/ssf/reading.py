@@ -18,13 +18,14 @@ Schema = Mapping[str, type[pl.DataType]]
 _LOGARITHM_OF = {written: logged for logged, written in LOGGED.items()}
 
 
-def read_results(path: Path | str, schema: Schema | None = None) -> pl.DataFrame:
+def read_results(path: Path | str, schema: Schema | None = None, *, where: pl.Expr | None = None) -> pl.DataFrame:
     """A table that kinlocus wrote, or its file of skipped variants.
 
     A float cannot hold a P below 1e-308, so `log10_p_value` and `log10_tail_probability` are added at the end.
     Without the writer's `schema`, a further column is numeric if all of its values are numbers.
+    With `where`, only the rows that meet it are ever held together.
     """
-    table = pl.concat(_batches(Path(path), schema or {}))
+    table = pl.concat(rows if where is None else rows.filter(where) for rows in _batches(Path(path), schema or {}))
     if schema is None:
         further = (column for column in table if column.dtype == pl.String and column.name not in KNOWN_COLUMNS)
         table = table.with_columns(_as_numbers_if_possible(column) for column in further)

@@ -29,6 +29,7 @@ class Chains:
     white: np.ndarray
     steps: float
     """How many a quarter turn should take."""
+    knots: np.ndarray
     holds_effect: bool = False
     trace: hmc.Trace = field(init=False)
     """Of the last run."""
@@ -97,7 +98,9 @@ class Runner:
             return jax.device_put(np.repeat(np.stack(values, axis=-1, dtype=np.float32), each, axis=-1))
 
         kernels = (
-            hmc.Kernel(one.centre, one.scale, hmc.QUARTER_TURN / one.steps_taken, float(not one.holds_effect))
+            hmc.Kernel(
+                one.centre, one.scale, hmc.QUARTER_TURN / one.steps_taken, float(not one.holds_effect), one.knots
+            )
             for one in padded
         )
         kernel, variants = jax.tree.map(spread, *kernels), jax.tree.map(spread, *(one.variant for one in padded))
@@ -107,7 +110,7 @@ class Runner:
         for done in range(0, iterations, hmc.LONGEST_RUN):
             count, key = min(iterations - done, hmc.LONGEST_RUN), rng.integers(2**32, size=2, dtype=np.uint32)
             position, white, predictor, piece = jax.device_get(
-                hmc.advance(self.target, variants, kernel, position, white, key, count, steps)
+                hmc.compiled_advance()(self.target, variants, kernel, position, white, key, count, steps)
             )
             pieces.append([rows[:count] for rows in piece])
         trace = [np.concatenate(rows) for rows in zip(*pieces, strict=True)]

@@ -28,6 +28,8 @@ class Target(NamedTuple):
     """`sites` in the first basis."""
     components: Any
     """The place of each basis among the model's components."""
+    widening: Any
+    """The stretch c at which the sites were found."""
 
 
 class Variants(NamedTuple):
@@ -52,9 +54,11 @@ def log_excess(target: Target, variants: Variants, head: Any, white: Any) -> tup
     sds = jnp.exp(parts.log_sds)[target.components]
     widening = stretch((sds**2).sum(axis=0)) if level_count else 1.0
     coefficients, gaps = widening * parts.coefficients, widening * jnp.exp(parts.log_gaps)
-    residual_variance = jnp.exp(2 * parts.log_residual_sd.sum(axis=0))
+    # The sites of a trait with levels grow with the latent scale. With fixed ones, a large sigma is seldom reached.
+    growth = widening / target.widening if level_count else jnp.ones_like(head[0])
+    residual_variance = growth if level_count else jnp.exp(2 * parts.log_residual_sd[0])
 
-    linear = jnp.concatenate([jnp.ones_like(head[:1]), coefficients, gaps])
+    linear = jnp.concatenate([growth[None], coefficients, gaps])
     total = _log_prior(parts, level_count) + variants.prior.log_density(parts.effect, jnp)
     variances = jnp.concatenate([residual_variance[None], sds**2])
     random, start = jnp.zeros(()), 0

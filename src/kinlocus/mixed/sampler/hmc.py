@@ -4,6 +4,8 @@ The posterior is a standard normal times a small remainder. Motion under the nor
 remainder's kicks bring error, and a few gradients carry a chain the quarter turn that gives an independent draw.
 """
 
+from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +17,12 @@ LONGEST_RUN = 250
 QUARTER_TURN = 1.5708
 _DIVERGENCE = 1000.0
 _JITTER = 0.3
+# The first two halve the time to compile at no cost in speed. Our own threads take whole batches.
+_COMPILER_OPTIONS = {
+    "xla_backend_optimization_level": 1,
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_multi_thread_eigen": False,
+}
 
 
 class Kernel(NamedTuple):
@@ -25,6 +33,8 @@ class Kernel(NamedTuple):
     step: Any
     free: Any
     """1, or 0 where the effect is held still."""
+    knots: Any
+    """Edges of equally likely bins, from which jumps of the effect are proposed. Without any there are no jumps."""
 
 
 class Trace(NamedTuple):
@@ -45,12 +55,23 @@ class _Point(NamedTuple):
     predictor: Any
 
 
-@jax.jit
+@cache
+def compiled_advance() -> Any:
+    """`advance`, under those of our options that this version of XLA knows."""
+    options = {}
+    for name, value in _COMPILER_OPTIONS.items():
+        with suppress(jax.errors.JaxRuntimeError):
+            jax.jit(lambda: 0, compiler_options={name: value}).lower().compile()
+            options[name] = value
+    return jax.jit(advance, compiler_options=options)
+
+
 def advance(
     target: Target, variants: Variants, kernel: Kernel, position: Any, white: Any, key: Any, iterations: Any, steps: Any
 ) -> tuple[Any, Any, Any, Trace]:
     """The last position, white coordinates and linear predictor, and what was seen on the way."""
     size, chains = position.shape
+    moves = 2 if len(kernel.knots) else 1
 
     def head_at(position: Any) -> Any:
         return kernel.centre + (kernel.scale * position).sum(axis=1)
@@ -67,10 +88,12 @@ def advance(
         start, trace = carried
         # Pass -1 goes nowhere and only evaluates the starting point, so that the density is compiled once.
         is_first = index < 0
+        is_jump = ~is_first & (index % moves < moves - 1)
+        is_still = is_first | is_jump
         momentum_key, uniform_key = jax.random.split(jax.random.fold_in(key, index + 1))
         momentum = jax.random.normal(momentum_key, (size + len(white), chains), jnp.float32)
         jitter, threshold = jax.random.uniform(uniform_key, (2, chains), jnp.float32)
-        step = jnp.where(is_first, 0, kernel.step * (1 + _JITTER * (2 * jitter - 1)))
+        step = jnp.where(is_still, 0, kernel.step * (1 + _JITTER * (2 * jitter - 1)))
         position_step = jnp.broadcast_to(step, (size, chains)).at[0].multiply(kernel.free)
 
         def leap(_: Any, moving: tuple[_Point, Any, Any]) -> tuple[_Point, Any, Any]:
@@ -81,25 +104,37 @@ def advance(
             return point, ahead + position_step / 2 * point.position_force, white_ahead + step / 2 * point.white_force
 
         momenta = momentum[:size], momentum[size:]
-        end, *last = jax.lax.fori_loop(0, jnp.where(is_first, 1, steps), leap, (start, *momenta))
-        error = start.excess - end.excess
+        launch, bias = _jump(kernel, start.position, jitter, is_jump) if moves > 1 else (start.position, 0)
+        moving = (start._replace(position=launch), *momenta)
+        end, *last = jax.lax.fori_loop(0, jnp.where(is_still, 1, steps), leap, moving)
+        error = start.excess - end.excess + bias
         error += _gain(start.position, momenta[0], end.position, last[0])
         error += _gain(start.white, momenta[1], end.white, last[1])
         error = jnp.where(jnp.isfinite(error), error, jnp.inf)
         point = jax.tree.map(lambda new, old: jnp.where(is_first | (jnp.log(threshold) < -error), new, old), end, start)
         seen = Trace(head_at(point.position), error, point.position_force[0] - point.position[0])
-        return point, jax.tree.map(lambda rows, row: rows.at[jnp.maximum(index, 0)].set(row), trace, seen)
+        return point, jax.tree.map(lambda rows, row: rows.at[jnp.maximum(index, 0) // moves].set(row), trace, seen)
 
     blank = _Point(position, white, *map(jnp.zeros_like, (position[0], position, white, variants.genotypes)))
     trace = Trace(
         *(jnp.zeros((LONGEST_RUN, *like.shape), jnp.float32) for like in (position, position[0], position[0]))
     )
-    point, trace = jax.lax.fori_loop(-1, iterations, iterate, (blank, trace))
+    point, trace = jax.lax.fori_loop(-1, iterations * moves, iterate, (blank, trace))
     return point.position, point.white, point.predictor, trace
 
 
 def has_diverged(energy_error: Any) -> Any:
     return energy_error > _DIVERGENCE
+
+
+def _jump(kernel: Kernel, position: Any, share: Any, is_wanted: Any) -> tuple[Any, Any]:
+    """A fresh effect, which can cross between the peaks of a posterior. Also returns the log ratio of proposals."""
+    knots = (kernel.knots - kernel.centre[0]) / kernel.scale[0, 0]
+    low, widths = knots[:-1], jnp.diff(knots, axis=0)
+    proposed = knots[0] + (widths * jnp.clip(share * len(widths) - jnp.arange(len(widths))[:, None], 0, 1)).sum(axis=0)
+    old, new = (jnp.where((low <= at) & (at < knots[1:]), 1 / widths, 0).sum(axis=0) for at in (position[0], proposed))
+    is_made = is_wanted & (kernel.free > 0)
+    return position.at[0].set(jnp.where(is_made, proposed, position[0])), jnp.where(is_made, jnp.log(new / old), 0)
 
 
 def _rotate(position: Any, momentum: Any, angle: Any) -> tuple[Any, Any]:

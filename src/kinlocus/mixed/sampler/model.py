@@ -17,7 +17,7 @@ def stretch(variance: Any) -> Any:
 class Component(NamedTuple):
     """A random effect with its own SD."""
 
-    units: np.ndarray
+    levels: np.ndarray
     """For each row, the index of its person, family or site."""
     matrix: Any = None
     """The covariance between units, dense or sparse. None makes them independent."""
@@ -29,7 +29,7 @@ class Model:
     """Level codes from 0, each of them observed, or the values of a quantitative trait."""
     covariates: np.ndarray
     """[rows, columns], with no intercept and no constant column."""
-    components: Sequence[Component]
+    components: Sequence[Any]
     quantitative: bool
 
     @property

@@ -12,6 +12,8 @@ from kinlocus.mixed.conditional import CUT_PRIOR_SD
 from kinlocus.mixed.sampler.chains import Chains, Runner
 from kinlocus.mixed.sampler.density import Target, Variants, white_size
 from kinlocus.mixed.sampler.model import Model, stretch
+from kinlocus.mixed.sampler.prior import EffectPrior
+from kinlocus.mixed.sampler.rough import Rough
 from kinlocus.mixed.sampler.whitening import find_bases, order_terms, project
 
 _MOST_WINDOWS = 16
@@ -25,6 +27,7 @@ class Sites(NamedTuple):
     variance: np.ndarray
     columns: np.ndarray
     """As `Target.sites`."""
+    widening: float
 
 
 @dataclass(frozen=True)
@@ -57,17 +60,18 @@ class Layout:
             tuple(self._bases),
             self._projected_sites,
             np.array([term.component for term in terms], np.int32),
+            pilot.sites.widening,
         )
         self.target = jax.tree.map(lambda part: jax.device_put(_narrowed(part)), target)
 
-    def variants(self, centred: np.ndarray, prior: Any) -> list[Variants]:
+    def variants(self, centred: np.ndarray, prior: EffectPrior) -> list[Variants]:
         """From [variants, rows] genotypes, and a prior whose fields have one number a variant."""
         genotypes = centred.T[self.rows]
         stacked = Variants(genotypes.T, self._project(genotypes).T, prior)
         return [jax.tree.map(lambda part, row=row: _narrowed(part[row]), stacked) for row in range(len(centred))]
 
-    def glance(self, variant: Variants) -> tuple[float, float, np.ndarray]:
-        """By the sites alone: the effect's likelihood as a mode and an SD, and how the head moves with the effect."""
+    def glance(self, variant: Variants) -> tuple[Rough, np.ndarray]:
+        """By the sites alone: the effect's posterior, and how the head moves with the effect."""
         parts = self.model.split(self.pilot.centre)
         widening, columns = _widening(self.model, self.pilot.centre), len(parts.coefficients)
         mix = np.zeros((self._sites.shape[1], 1 + columns))
@@ -83,7 +87,8 @@ class Layout:
         information = max(products[0, 0] - products[0, 2:] @ shift, _LEAST_INFORMATION)
         direction = np.zeros(len(self.pilot.centre))
         direction[: 1 + columns] = np.r_[1, -shift / widening]
-        return (products[0, 1] - products[1, 2:] @ shift) / information, information**-0.5, direction
+        mode = (products[0, 1] - products[1, 2:] @ shift) / information
+        return Rough(mode, information**-0.5, variant.prior), direction
 
     def _project(self, values: np.ndarray) -> np.ndarray:
         return project(self._bases[0], values) if self._bases else values[:0]
@@ -98,17 +103,21 @@ def _widening(model: Model, head: np.ndarray) -> float:
     return 1.0 if model.quantitative else stretch(np.exp(2 * model.split(head).log_sds).sum())
 
 
-def run_pilot(model: Model, standard_prior: Any, runner_for: Any, chain_count: int, rng: np.random.Generator) -> Layout:
+def run_pilot(
+    model: Model, standard_prior: EffectPrior, runner_for: Any, chain_count: int, rng: np.random.Generator
+) -> Layout:
     """`runner_for` gives the `Runner` of a target that runs `chain_count` chains as one batch."""
     layout = Layout(model, _first_guess(model))
     size, rows = len(layout.pilot.centre), len(model.response)
+    (variant,) = layout.variants(np.zeros((1, rows)), standard_prior)
     chains = Chains(
-        layout.variants(np.zeros((1, rows)), standard_prior)[0],
+        variant,
         layout.pilot.centre,
         layout.pilot.scale,
         rng.standard_normal((size, chain_count)),
         rng.standard_normal((white_size(layout.target), chain_count)),
         layout.pilot.steps,
+        Rough(0, 1e3, variant.prior).knots(),
     )
     iterations, settled_windows = max(12, -(-max(240, 30 * size) // chain_count)), 0
     for window in range(_MOST_WINDOWS):
@@ -141,7 +150,7 @@ def _sites(model: Model, head: np.ndarray, predictors: np.ndarray) -> Sites:
     parts = model.split(head)
     if model.quantitative:
         variance = np.full(len(predictors), np.exp(2 * parts.log_residual_sd[0]))
-        return Sites(variance, np.c_[model.standard_response, -model.design])
+        return Sites(variance, np.c_[model.standard_response, -model.design], 1.0)
     gaps = _widening(model, head) * np.exp(parts.log_gaps)
     edges = likelihood.level_edges(model.response, likelihood.cuts_from_gaps(model.level_count) @ gaps)
     below, above = (special.expit(edge[:, None] - predictors) for edge in edges)
@@ -151,7 +160,7 @@ def _sites(model: Model, head: np.ndarray, predictors: np.ndarray) -> Sites:
     # To a site, moving its two edges is nearly a shift.
     d_lower, d_upper = likelihood.edge_slopes(model.response, model.level_count)
     shifts = (lower * d_lower + upper * d_upper) / information
-    return Sites(1 / information[:, 0], np.c_[means - shifts @ gaps, -model.design, shifts])
+    return Sites(1 / information[:, 0], np.c_[means - shifts @ gaps, -model.design, shifts], _widening(model, head))
 
 
 def _first_guess(model: Model) -> Pilot:

@@ -1,19 +1,20 @@
 """Warm up, then sample each posterior until its diagnostics are good or its allowance is spent."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy import special
 
+from kinlocus.mixed.components import Component
 from kinlocus.mixed.sampler import diagnostics, hmc, tails
 from kinlocus.mixed.sampler.chains import Chains, Runner
 from kinlocus.mixed.sampler.density import Variants, white_size
-from kinlocus.mixed.sampler.model import Component, Draws, Model
+from kinlocus.mixed.sampler.model import Draws, Model
 from kinlocus.mixed.sampler.pilot import Layout, run_pilot
+from kinlocus.mixed.sampler.prior import EffectPrior
+from kinlocus.mixed.sampler.rough import Rough
 
 LARGEST_R_HAT = 1.01
 LEAST_ESS_OF_ANY = 400
@@ -35,33 +36,32 @@ class Settings:
     threads: int = 1
 
 
-class NormalPrior(NamedTuple):
-    precision: Any
-
-    def log_density(self, effect: Any, xp: Any = np) -> Any:
-        return -self.precision * effect**2 / 2
-
-
 @dataclass(eq=False)
 class _Job:
     chains: Chains
-    rough_likelihood: tuple[float, float]
+    rough: Rough
     traces: list[hmc.Trace] = field(default_factory=list)
     restarts: int = 0
     rounds_wanted: int = 1
     draws: Draws = field(init=False)
 
 
+def _ignore(_: int) -> None:
+    pass
+
+
 class Sampler:
     """Construction runs the pilot, which every variant then shares. Results repeat with the seed."""
 
-    def __init__(self, model: Model, settings: Settings, variant_count: int = 0) -> None:
-        """`variant_count` is about how many will be given at a time. It sets only the size of batches."""
+    def __init__(
+        self, model: Model, settings: Settings, variant_count: int = 0, prior_model: str | None = None
+    ) -> None:
+        """`variant_count` is about how many will be given at a time. It and `prior_model` only spare compilations."""
         self._settings, self._rng = settings, np.random.default_rng(settings.seed)
         widest = max(min(_WIDEST_BATCH, _NUMBERS_IN_A_BATCH // len(model.response)) // settings.chains, 1)
         narrow = min(max(variant_count, 1), 2, widest)
         self._widths = (narrow, widest if variant_count > widest else narrow)
-        self._standard = NormalPrior(np.ones(1))
+        self._standard = replace(EffectPrior.of(1), model=prior_model)
         self._layout = run_pilot(
             model,
             self._standard,
@@ -70,31 +70,38 @@ class Sampler:
             self._rng,
         )
 
-    def with_components(self, components: Sequence[Component]) -> "Sampler":
-        """For similar components, such as kinship without one chromosome. The pilot is kept."""
+    def fork(self, stream: int, threads: int, components: Sequence[Component] | None = None) -> "Sampler":
+        """With its own random numbers, and perhaps similar components, such as kinship without one chromosome."""
         other = copy.copy(self)
-        other._layout = Layout(replace(self._layout.model, components=components), self._layout.pilot)
+        other._settings = replace(self._settings, threads=threads)
+        other._rng = np.random.default_rng([self._settings.seed, stream + 1])
+        if components is not None:
+            other._layout = Layout(replace(self._layout.model, components=components), self._layout.pilot)
         return other
 
     def without_variant(self) -> Draws:
         variants = self._layout.variants(np.zeros((1, len(self._layout.rows))), self._standard)
-        return self._sample(variants, has_effect=False)[0].draws
+        return self._sample(variants, _ignore, has_effect=False)[0].draws
 
-    def sample(self, genotypes: np.ndarray, prior: Any) -> Iterator[Draws]:
-        """A posterior for each row of the [variants, rows] centred genotypes."""
+    def sample(
+        self, genotypes: np.ndarray, prior: EffectPrior, advance: Callable[[int], None] = _ignore
+    ) -> Iterator[Draws]:
+        """A posterior for each row of the [variants, rows] centred genotypes. `advance` counts those done."""
         size = self._widths[1] * _BATCHES_AT_ONCE
         for start in range(0, len(genotypes), size):
             part = slice(start, start + size)
-            jobs = self._sample(self._layout.variants(genotypes[part], jax.tree.map(lambda x, p=part: x[p], prior)))
+            jobs = self._sample(
+                self._layout.variants(genotypes[part], jax.tree.map(lambda x, p=part: x[p], prior)), advance
+            )
             unit = self._layout.model.unit
-            posteriors = [tails.Posterior(job.chains, job.draws.effect / unit, job.rough_likelihood) for job in jobs]
+            posteriors = [tails.Posterior(job.chains, job.draws.effect / unit, job.rough) for job in jobs]
             for job, tail in zip(jobs, tails.tail_probabilities(self._runner(), posteriors), strict=True):
                 yield replace(job.draws, log_tail=tail[0], log_tail_error=tail[1], tail_is_counted=tail[2])
 
     def _runner(self) -> Runner:
         return Runner(self._layout.target, self._widths, self._rng, self._settings.threads)
 
-    def _sample(self, variants: list[Variants], has_effect: bool = True) -> list[_Job]:
+    def _sample(self, variants: list[Variants], advance: Callable[[int], None], has_effect: bool = True) -> list[_Job]:
         runner, jobs = self._runner(), [self._start(variant) for variant in variants]
         warming = [job.chains for job in jobs]
         for window, iterations in enumerate(_WINDOWS):
@@ -104,25 +111,22 @@ class Sampler:
         pending = jobs
         while pending:
             runner.run([job.chains for job in pending], self._settings.draws)
-            pending = [job for job in pending if self._needs_more(job, has_effect)]
+            count, pending = len(pending), [job for job in pending if self._needs_more(job, has_effect)]
+            advance(count - len(pending))
         return jobs
 
     def _start(self, variant: Variants) -> _Job:
         """Chains start from a rough posterior of the effect, so that they disagree if it has two modes."""
         pilot, count = self._layout.pilot, self._settings.chains
-        mode, sd, direction = self._layout.glance(variant)
-        grid = np.linspace(min(mode - 6 * sd, -1), max(mode + 6 * sd, 1), 400)
-        for _ in range(3):
-            weights = special.softmax(tails.prior_curve(variant.prior, grid) - ((grid - mode) / sd) ** 2 / 2)
-            mean = weights @ grid
-            spread = np.sqrt(weights @ (grid - mean) ** 2 + (grid[1] - grid[0]) ** 2 / 12)
-            shares = (np.arange(count) + self._rng.uniform(0.1, 0.9, count)) / count
-            starts = np.interp(shares, np.cumsum(weights) - weights / 2, grid)
-            grid = mean + spread * np.linspace(-8, 8, 400)
+        rough, direction = self._layout.glance(variant)
+        even = rough.quantiles((np.arange(100) + 0.5) / 100)
+        mean, spread = even.mean(), even.std()
+        starts = even[(np.arange(count) * 100 + self._rng.integers(100, size=count)) // count]
         scale = np.c_[spread * direction, pilot.scale[:, 1:]]
         position = np.vstack([(starts - mean) / spread, self._rng.standard_normal((len(scale) - 1, count))])
         white = self._rng.standard_normal((white_size(self._layout.target), count), np.float32)
-        return _Job(Chains(variant, pilot.centre + mean * direction, scale, position, white, pilot.steps), (mode, sd))
+        chains = Chains(variant, pilot.centre + mean * direction, scale, position, white, pilot.steps, rough.knots())
+        return _Job(chains, rough)
 
     def _needs_more(self, job: _Job, has_effect: bool) -> bool:
         chains, settings = job.chains, self._settings

@@ -6,7 +6,7 @@ slopes (thermodynamic integration) gives the density far outside the draws' reac
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -14,6 +14,7 @@ from scipy import special
 
 from kinlocus.mixed.sampler import diagnostics
 from kinlocus.mixed.sampler.chains import Chains, Runner
+from kinlocus.mixed.sampler.rough import Rough
 
 FEWEST_DRAWS_TO_COUNT = 50
 _FEWEST_POINTS, _DEGREE = 12, 5
@@ -32,13 +33,7 @@ class Posterior(NamedTuple):
     chains: Chains
     effects: np.ndarray
     """[chains, draws]."""
-    rough_likelihood: tuple[float, float]
-    """A mode and an SD."""
-
-
-def prior_curve(prior: Any, effects: np.ndarray) -> np.ndarray:
-    """The log density of one variant's prior."""
-    return prior.log_density(effects[:, None], np)[:, 0]
+    rough: Rough
 
 
 def tail_probabilities(runner: Runner, posteriors: list[Posterior]) -> list[Tail]:
@@ -63,13 +58,13 @@ class _Path:
     """Each chain takes its own point, and the chains move outward together."""
 
     def __init__(self, posterior: Posterior) -> None:
-        chains, effects, (mode, sd) = posterior
+        chains, effects, rough = posterior
         self.chains = replace(chains, steps=1.3 * chains.steps, holds_effect=True)
         self._median, self._prior = float(np.median(effects)), chains.variant.prior
         self._median_error = float(diagnostics.standard_error((effects < self._median).astype(float))) * 2
         # Finely spaced near zero, since a distant posterior falls steeply there.
-        far = -np.sign(self._median) * np.geomspace(1e-7, 1, 400) * (abs(mode) + 6 * sd)
-        heights = prior_curve(self._prior, far) - ((far - mode) / sd) ** 2 / 2 + np.log(np.abs(far))
+        far = -np.sign(self._median) * np.geomspace(1e-7, 1, 400) * (abs(rough.mode) + 6 * rough.sd)
+        heights = rough.log_density(far) + np.log(np.abs(far))
         self._far = far[: np.searchsorted(np.cumsum(special.softmax(heights)), 0.999) + 2]
 
         count = len(effects)
@@ -96,7 +91,7 @@ class _Path:
             return
         slopes = chains.trace.slope[_SETTLING:].T.astype(float) / chains.scale[0, 0]
         effects, step = self._effects(self._nodes[len(self._slopes)]), 1e-3 * chains.scale[0, 0]
-        of_prior = (prior_curve(self._prior, effects + step) - prior_curve(self._prior, effects - step)) / (2 * step)
+        of_prior = (self._prior.log_density(effects + step) - self._prior.log_density(effects - step)) / (2 * step)
         self._slopes.append(slopes.mean(axis=1) - of_prior)
         self._errors.append(diagnostics.standard_error(slopes[:, None]))
 
@@ -109,7 +104,7 @@ class _Path:
         fit = np.linalg.pinv(chebyshev.chebvander(self._nodes.ravel(), _DEGREE))
         curves = chebyshev.chebval(2 * (grid - self._far[-1]) / width - 1, chebyshev.chebint(fit)).T * width / 2
         spacing = np.abs(np.diff(np.r_[grid[0], grid]) + np.diff(np.r_[grid, grid[-1]]))
-        masses = curves @ np.concatenate(self._slopes) + prior_curve(self._prior, grid) + np.log(spacing)
+        masses = curves @ np.concatenate(self._slopes) + self._prior.log_density(grid) + np.log(spacing)
         beyond = slice(len(self._far))
         # The grid holds half of the posterior, so the share of it beyond zero is twice that mass.
         log_probability = special.logsumexp(masses[beyond]) - special.logsumexp(masses)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from kinlocus.mixed.blocks import BlockDiagonal, into_blocks
-from kinlocus.mixed.sampler.model import Component
+from kinlocus.mixed.components import Component
 
 _PROBES = 512
 
@@ -41,8 +41,8 @@ class Basis(NamedTuple):
 def order_terms(components: list[Component], rows: int) -> tuple[list[Term], np.ndarray]:
     """The components from coarse to fine, and the order in which to take the rows."""
     terms = []
-    for index, (units, matrix) in enumerate(components):
-        used, codes = np.unique(units, return_inverse=True)
+    for index, component in enumerate(components):
+        matrix, (used, codes) = component.matrix, np.unique(component.levels, return_inverse=True)
         if matrix is None:
             terms.append(Term(index, codes, BlockDiagonal((np.ones((len(used), 1, 1)),))))
         else:

@@ -1,0 +1,211 @@
+"""`kinlocus mcmc`."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import jax
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from kinlocus.errors import FitError, InputError
+from kinlocus.io.genotypes import open_genotypes
+from kinlocus.io.people import examples
+from kinlocus.io.run_folder import RunFolder, open_run, safe_file_name
+from kinlocus.io.tables import read_list
+from kinlocus.kernels.packed import PeopleSubset
+from kinlocus.mixed.sampler import Settings
+from kinlocus.options.gwas import GwasOptions
+from kinlocus.options.limits import check_limits
+from kinlocus.options.mcmc import McmcOptions
+from kinlocus.parallel import thread_count
+from kinlocus.report.mcmc import SampledTrait, write_mcmc_report
+from kinlocus.report.page import format_log10
+from kinlocus.workflows.command import command
+from kinlocus.workflows.mcmc_result import McmcResult, TraitPosteriors
+from kinlocus.workflows.mcmc_scan import (
+    SITE,
+    FinishedScan,
+    ModelOptions,
+    locate,
+    model_options,
+    open_scan,
+    read_genotypes,
+)
+from kinlocus.workflows.mcmc_tables import EFFECT_COLUMNS, PARAMETER_COLUMNS, Summary, stack_draws, variant_labels
+from kinlocus.workflows.mcmc_trait import TraitSampler, warn_of_trouble
+from kinlocus.workflows.prior_file import open_prior, read_prior
+from kinlocus.workflows.relatedness import kinship_inputs
+from kinlocus.workflows.study import load_study
+
+logger = logging.getLogger(__name__)
+
+_LIMITS = {
+    "chains": (2, 64),
+    "draws": (50, 10**6),
+    "max_draws": (50, 10**7),
+    "min_ess": (1, 10**7),
+    "max_variants": (1, 10**6),
+}
+_FROM_THE_SCAN = ("p_value", "posterior_mean", "posterior_sd", "posterior_lower", "posterior_upper")
+
+
+@command(McmcOptions)
+def mcmc(options: McmcOptions) -> McmcResult:
+    """Sample the exact posterior of chosen variants of a finished scan, under the scan's own model.
+
+    Each variant is sampled until its R-hat and effective sample size are good. One that does not get there has
+    `converged` false, and a warning names it.
+    """
+    check_limits(options, _LIMITS)
+    if options.p is None and options.extract is None:
+        raise InputError("Choose variants with --p, such as --p 1e-6, or with --extract and a file of IDs.")
+    if options.p is not None and not 0 < options.p <= 1:
+        raise InputError(f"--p is {options.p}. Give a P value above 0 and up to 1, such as 1e-6.")
+    scan = open_scan(options.run_dir)
+    model = model_options(scan.options, options)
+    inputs = scan.check_inputs([] if model.prior.prior is scan.options.prior else [scan.options.prior])
+    inputs += [*kinship_inputs(model.study), *([scan.folder] if scan.folder else [])]
+    with open_run("mcmc", replace(options, run_dir=scan.folder), inputs) as run:
+        notes = _describe_model(scan.options, model, options)
+        result = _sample(run, options, model, _choose(scan, options))
+        reports = [
+            SampledTrait(
+                name, trait.variants, trait.parameters, trait.draws.get("effect"), variant_labels(trait.variants)
+            )
+            for name, trait in result.traits.items()
+        ]
+        write_mcmc_report(run, reports, notes, is_scans_model=not model.changed)
+        return result
+
+
+def _describe_model(scan: GwasOptions, model: ModelOptions, options: McmcOptions) -> list[str]:
+    changed = model.changed
+    if model.study.no_kinship and not options.no_kinship:
+        logger.warning(
+            "The scan had no kinship, so neither has this model: relatives count as unrelated. For the full model, "
+            "as in the two-step procedure, add --grm FILE or --build-kinship."
+        )
+    note = (
+        f"The model has another {' and '.join(changed)} than the scan's, so the two posteriors need not agree."
+        if changed
+        else "The people, covariates, kinship and prior are the scan's."
+    )
+    if scan.no_kinship and not model.study.no_kinship:
+        note = f"The scan had no kinship, and this is the full model with kinship. {note}"
+    logger.info("%s", note)
+    return [note]
+
+
+def _choose(scan: FinishedScan, options: McmcOptions) -> dict[str, pl.DataFrame]:
+    names = list(dict.fromkeys(options.pheno_name or scan.tables))
+    if unknown := [name for name in names if name not in scan.tables]:
+        raise InputError(f"--pheno-name has {unknown[0]}, but the scan has results for {examples(list(scan.tables))}.")
+    ids = None if options.extract is None else read_list(options.extract).unique(maintain_order=True)
+    if ids is not None and not len(ids):
+        raise InputError("The list given with --extract holds no IDs.")
+    chosen = {name: scan.chosen(name, options.p, ids) for name in names}
+    for name, rows in chosen.items():
+        if rows.height > options.max_variants:
+            raise InputError(
+                f"{rows.height:,} variants are chosen for {name}, and --max-variants is {options.max_variants:,}. "
+                "Choose fewer with a smaller --p or with --extract, or raise --max-variants."
+            )
+        if ids is not None and options.p is None:
+            absent = ids.filter(~ids.is_in(rows["id"].implode())).to_list()
+            if not any(table.height for table in chosen.values()):
+                raise InputError(f"The scan tested none of the IDs in --extract ({examples(absent)}). Check them.")
+            if absent:
+                logger.warning(
+                    "%s: the scan tested no variant with %d of the IDs (%s).", name, len(absent), examples(absent)
+                )
+        elif not rows.height:
+            logger.warning("%s: no variant is chosen, so its table is empty. Try a larger --p.", name)
+    return chosen
+
+
+def _sample(run: RunFolder, options: McmcOptions, model: ModelOptions, chosen: dict[str, pl.DataFrame]) -> McmcResult:
+    threads, study = thread_count(options.threads), model.study
+    prior_file = open_prior(model.prior, study.autosome_num)
+    settings = Settings(
+        chains=options.chains,
+        draws=min(options.draws, options.max_draws),
+        max_draws=options.max_draws,
+        min_ess=options.min_ess,
+        seed=options.seed,
+        threads=threads,
+    )
+    results = {name: _finish(run, name, rows, [], None) for name, rows in chosen.items() if not rows.height}
+    if len(results) == len(chosen):
+        return McmcResult(results, {})
+
+    source = open_genotypes(study, build=study.build)
+    cohort, relatedness = load_study(study, source, threads)
+    table = (
+        read_prior(prior_file, model.prior.prior_model, source, study.build or options.build, threads)
+        if prior_file
+        else None
+    )
+    blocks = read_genotypes(source, list(chosen.values()), threads)
+    errors: dict[str, InputError | FitError] = {}
+    facts = {}
+    for name, rows in chosen.items():
+        if not rows.height:
+            continue
+        try:
+            trait = cohort.analysis(name)
+            people = PeopleSubset(trait.people, source.people.height)
+            sampler = TraitSampler(trait, relatedness, people, locate(rows, blocks, people, study.autosome_num))
+            prior, prior_z = sampler.priors(model.prior.prior_sd, table)
+            with threadpool_limits(1):
+                summaries = sampler.sample(prior, settings)
+        except (InputError, FitError) as error:
+            errors[name] = error
+            continue
+        results[name] = _finish(run, name, rows, summaries, prior_z)
+        warn_of_trouble(name, results[name].variants, variant_labels(rows), settings)
+        facts[name] = {
+            "people": trait.person_count,
+            "components": sampler.component_names,
+            "variants": rows.height,
+            "converged": results[name].variants["converged"].sum(),
+            "divergences": results[name].variants["divergences"].sum(),
+        }
+    if not facts:
+        raise next(iter(errors.values()))
+    failures = {name: str(error) for name, error in errors.items()}
+    for name, cause in failures.items():
+        logger.warning("%s failed. %s", name, cause)
+    kinship, prior_facts = relatedness and relatedness.facts, table and table.facts
+    run.record(
+        scan=study,
+        prior_settings=model.prior,
+        kinship=kinship,
+        prior=prior_facts,
+        traits=facts,
+        failures=failures,
+        jax=jax.__version__,
+    )
+    return McmcResult({name: results[name] for name in chosen if name in results}, failures)
+
+
+def _finish(run: RunFolder, name: str, rows: pl.DataFrame, summaries: list[Summary], prior_z: Any) -> TraitPosteriors:
+    labels, stem = variant_labels(rows), safe_file_name(name)
+    effects = pl.DataFrame([one.effect for one in summaries], EFFECT_COLUMNS, orient="row").fill_nan(None)
+    if prior_z is not None:
+        effects = effects.with_columns(prior_z=pl.Series(prior_z).fill_nan(None))
+    of_scan = rows.select(pl.col(_FROM_THE_SCAN).name.prefix("scan_"))
+    variants = rows.select(*SITE, "id").hstack(effects).hstack(of_scan)
+    others = [(label, *row) for label, one in zip(labels, summaries, strict=True) for row in one.parameters]
+    parameters = pl.DataFrame(others, PARAMETER_COLUMNS, orient="row")
+    result = TraitPosteriors(name, variants, parameters, stack_draws(summaries, labels))
+
+    # As text, a probability below 1e-308 keeps its value.
+    as_text = {"tail_probability": effects["log10_tail_probability"], "scan_p_value": rows["log10_p_value"]}
+    texts = (pl.Series(column, list(map(format_log10, logs)), pl.String) for column, logs in as_text.items())
+    run.write_table(f"{stem}.tsv", variants.with_columns(texts))
+    run.write_table(f"{stem}.parameters.tsv", parameters)
+    if run.path and summaries:
+        with run.write(f"{stem}.draws.nc") as path:
+            result.save_draws(path)
+    return result

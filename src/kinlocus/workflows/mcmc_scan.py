@@ -1,0 +1,160 @@
+"""A finished scan, reopened: its settings, the rows that were chosen from it, and their genotypes."""
+
+import json
+import math
+from collections import defaultdict
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from kinlocus.errors import InputError
+from kinlocus.io import run_folder
+from kinlocus.io.fingerprints import fingerprint_file, paths_in, to_json
+from kinlocus.io.genotypes import GenotypeSource
+from kinlocus.io.genotypes.sites import part_size
+from kinlocus.io.genotypes.source import Block
+from kinlocus.io.ssf.reading import read_results
+from kinlocus.io.ssf.rows import RowRules
+from kinlocus.kernels.packed import PeopleSubset, count_alleles
+from kinlocus.options.gwas import GwasOptions
+from kinlocus.options.mcmc import McmcOptions
+from kinlocus.options.priors import PriorOptions
+from kinlocus.parallel import ordered_map
+from kinlocus.workflows.command import command
+from kinlocus.workflows.gwas_result import GwasResult
+
+SITE = ("chromosome", "base_pair_location", "effect_allele", "other_allele")
+
+
+@dataclass(frozen=True)
+class FinishedScan:
+    options: GwasOptions
+    inputs: dict[str, Any]
+    """The fingerprint of each file that it read."""
+    tables: dict[str, Path | pl.DataFrame]
+    """Of each trait that has a result."""
+    folder: Path | None
+
+    def check_inputs(self, unneeded: list[Any]) -> list[Path]:
+        """The files that are read again. `unneeded` are settings whose files are not."""
+        skipped = {str(path.resolve()) for path in paths_in([self.options.extract, self.options.exclude, *unneeded])}
+        skipped -= {str(path.resolve()) for path in paths_in([self.options.pheno, self.options.covar])}
+        paths = [Path(name) for name in self.inputs if name not in skipped]
+        for path in paths:
+            if not path.is_file():
+                raise InputError(f"The scan read {path}, which is no longer there. Put it back, or run gwas again.")
+            if fingerprint_file(path) != self.inputs[str(path)]:
+                raise InputError(f"{path} has changed since the scan read it. Put the old one back, or run gwas again.")
+        return paths
+
+    def chosen(self, trait: str, p: float | None, ids: pl.Series | None) -> pl.DataFrame:
+        where = pl.lit(True) if p is None else pl.col("log10_p_value") <= math.log10(p) + 1e-12
+        where &= pl.lit(True) if ids is None else pl.col("id").is_in(ids.implode())
+        table = self.tables[trait]
+        return read_results(table, where=where) if isinstance(table, Path) else table.filter(where)
+
+
+def open_scan(scan: Path | GwasResult) -> FinishedScan:
+    if not isinstance(scan, GwasResult):
+        if not isinstance(scan, Path):
+            raise InputError(f"mcmc needs the folder or the result of a gwas run, and got a {type(scan).__name__}.")
+        return _open_folder(scan.parent if scan.name == "run.json" else scan)
+    path = next(iter(scan.traits.values())).path
+    if path is None:
+        raise InputError("This scan kept no record of its inputs. Run gwas again with out= naming a folder.")
+    return _open_folder(path.parent)
+
+
+def _open_folder(folder: Path) -> FinishedScan:
+    try:
+        record = json.loads((folder / "run.json").read_bytes())
+        is_ours = (record["format"], record["format_version"]) == (run_folder.FORMAT, run_folder.FORMAT_VERSION)
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{folder} holds no run.json. Name the --out folder of a gwas run.") from None
+    except (ValueError, KeyError, TypeError):
+        is_ours = False
+    if is_ours and record["command"] != "gwas":
+        raise InputError(f"{folder} holds a run of {record['command']}. Name the --out folder of a gwas run.")
+    if not is_ours or set(record["settings"]) - {option.name for option in fields(GwasOptions)}:
+        raise InputError(f"{folder / 'run.json'} was not written by this version of kinlocus. Run gwas again.")
+    if record["status"] not in ("complete", "partial"):
+        raise InputError(f"The scan in {folder} has not finished (it is {record['status']}). Let gwas finish first.")
+
+    settings = record["settings"] | {"prior_sd": float(record["settings"]["prior_sd"])}
+    for name in settings.keys() & {"extract", "exclude"}:
+        settings[name] = settings[name] if isinstance(settings[name], str) else None
+    if lost := [name for name, value in settings.items() if '"in_memory": ' in json.dumps(value)]:
+        raise InputError(f"The scan in {folder} took `{lost[0]}` from memory. Save it as a file and run gwas again.")
+    tables = {name: folder / f"{run_folder.safe_file_name(name)}.tsv.gz" for name in record["traits"]}
+    if missing := [path for path in tables.values() if not path.is_file()]:
+        raise InputError(f"The scan's table {missing[0]} is no longer there. Put it back, or run gwas again.")
+    return FinishedScan(_as_gwas_reads_them(**settings), record["inputs"], dict(tables), folder)
+
+
+@command(GwasOptions)
+def _as_gwas_reads_them(options: GwasOptions) -> GwasOptions:
+    return options
+
+
+class ModelOptions(NamedTuple):
+    """The scan's settings, with those that mcmc overrides."""
+
+    study: GwasOptions
+    prior: PriorOptions
+    changed: list[str]
+    """The parts of the model that differ from the scan's."""
+
+
+def model_options(scan: GwasOptions, options: McmcOptions) -> ModelOptions:
+    given = {"--grm": options.grm is not None, "--build-kinship": options.build_kinship}
+    flags = [flag for flag, is_given in (given | {"--no-kinship": options.no_kinship}).items() if is_given]
+    if len(flags) > 1:
+        raise InputError(f"Both {flags[0]} and {flags[1]} are given. Choose one.")
+    if options.grm is None and (options.grm_scale is not None or options.grm_ids is not None):
+        raise InputError("--grm-scale and --grm-ids describe --grm, which is not given. Leave them out.")
+    kinship = {name: getattr(options, name) for name in ("grm", "grm_ids", "grm_scale", "no_kinship") if flags}
+    study = replace(scan, **kinship)
+
+    if options.prior is not None and options.no_prior:
+        raise InputError("Both --prior and --no-prior are given. Choose one.")
+    of_scan, asked = ({one.name: getattr(some, one.name) for one in fields(PriorOptions)} for some in (scan, options))
+    # A new file has its own columns.
+    kept = ["prior_sd"] if options.no_prior else ["prior_sd", "prior_model"] if options.prior is not None else of_scan
+    if scan.prior is None:
+        kept = ["prior_sd"]
+    prior = PriorOptions(**{name: of_scan[name] for name in kept} | {k: v for k, v in asked.items() if v is not None})
+
+    def essence(some: PriorOptions) -> Any:
+        return to_json([some.prior_sd, some.prior, None if some.prior is None else some.prior_model])
+
+    differs = {"kinship": any(to_json(value) != to_json(getattr(scan, name)) for name, value in kinship.items())}
+    differs["prior"] = essence(prior) != essence(scan)
+    return ModelOptions(study, prior, [part for part, is_changed in differs.items() if is_changed])
+
+
+def read_genotypes(source: GenotypeSource, tables: list[pl.DataFrame], threads: int) -> list[Block]:
+    """One pass finds the variants at the tables' positions."""
+    positions = np.unique(np.concatenate([table["base_pair_location"].to_numpy() for table in tables]))
+    parts = source.parts(part_size(source), lambda variants: np.isin(variants["position"].to_numpy(), positions))
+    return [block for block in ordered_map(lambda part: part.load(), parts, threads) if block.variants.height]
+
+
+def locate(table: pl.DataFrame, blocks: list[Block], people: PeopleSubset, autosomes: int) -> list[tuple[Block, int]]:
+    """Each row's place among the blocks. IDs may be absent or repeated, so they only break ties between sites."""
+    rules, candidates = RowRules(autosomes=autosomes), defaultdict(list)
+    for block in blocks:
+        variants, counts = block.variants, count_alleles(block.genotypes, people)
+        alleles = (variants[name].str.to_uppercase() for name in SITE[2:])
+        sites = zip(rules.number_chromosomes(variants["chromosome"]), variants["position"], *alleles, strict=True)
+        for row, site in enumerate(sites):
+            candidates[site].append((variants["id"][row], counts.called[row], counts.mean[row] / 2, block, row))
+    places = []
+    for *site, name, called, frequency in table.select(*SITE, "id", "n", "effect_allele_frequency").iter_rows():
+        if not (found := candidates[tuple(site)]):
+            raise InputError(f"The genotypes lack the scan's variant {':'.join(map(str, site))}. Run gwas again.")
+        misfits = [(one[0] != name, one[1] != called, abs(one[2] - frequency)) for one in found]
+        places.append(found.pop(misfits.index(min(misfits)))[3:])
+    return places
