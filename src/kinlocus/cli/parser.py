@@ -19,6 +19,8 @@ _HEADINGS = {
     "GenotypeOptions": "Genotypes",
     "PhenotypeOptions": "Traits and covariates",
     "VariantFilterOptions": "Variant filters",
+    "PriorOptions": "Priors",
+    "ColumnOptions": "Columns of the summary statistics",
     "RunOptions": "Run",
 }
 

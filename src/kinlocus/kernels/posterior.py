@@ -56,6 +56,9 @@ class Curves(NamedTuple):
     reach: np.ndarray
     """The largest |x| at which the departure holds."""
 
+    def take(self, chosen: np.ndarray) -> "Curves":
+        return Curves(*(field[chosen] for field in self))
+
 
 class Setting(NamedTuple):
     """What all variants of a trait share."""
@@ -156,7 +159,7 @@ def _mode(curves: Curves, setting: Setting, variant: int, scratch: np.ndarray) -
 
 
 @inlined
-def _log_densities(curves: Curves, setting: Setting, variant: int, scratch: np.ndarray, halves: int) -> float:
+def log_densities(curves: Curves, setting: Setting, variant: int, scratch: np.ndarray, halves: int) -> float:
     """Each node's log density at the effects in row 2 of `scratch`, into its rows from 4. Returns the highest."""
     reach, central = floats(curves.reach[variant]), curves.information[variant, setting.centre]
     curvature, penalty, highest = floats(-central / 2), floats(-setting.prior_precision / 2), floats(-np.inf)
@@ -202,7 +205,7 @@ def _summarise(curves: Curves, setting: Setting, scratch: np.ndarray, out: np.nd
             left, right = load(_STEPS, 0) * step + low, load(_STEPS, LANES) * step + low
             store(scratch, 2 * GRID, left)
             store(scratch, 2 * GRID + LANES, right)
-            peak = _log_densities(curves, setting, variant, scratch, 2)
+            peak = log_densities(curves, setting, variant, scratch, 2)
             on_left, on_right = _mixture(scratch, 0, peak), _mixture(scratch, 1, peak)
             store(density, 0, on_left)
             store(density, LANES, on_right)
@@ -229,14 +232,14 @@ def _summarise(curves: Curves, setting: Setting, scratch: np.ndarray, out: np.nd
         out[5, variant] = peak + math.log(mass * step)
 
         if abs(mean) < 1.5 * sd:
-            below_zero = _near(density, scratch[2], scratch[3], -low / step)[0]
+            below_zero = near(density, scratch[2], scratch[3], -low / step)[0]
             out[6, variant] = peak + math.log((below_zero if mean > 0 else mass - below_zero) * step)
             continue
         # Further out, the far side of zero gets nodes of its own, so that a tail of 1e-300 is as good as one of 0.1.
         unit = 0.35 * sd * sd / (sd + abs(mean))
         effects = load(_TAIL, 0) * -math.copysign(unit, mean)
         store(scratch, 2 * GRID, effects)
-        peak = _log_densities(curves, setting, variant, scratch, 1)
+        peak = log_densities(curves, setting, variant, scratch, 1)
         tail = total(where(absolute(effects) > reach, 0, _mixture(scratch, 0, peak) * load(_TAIL, LANES)))
         out[6, variant] = peak + math.log(tail * unit)
 
@@ -262,8 +265,8 @@ def describe(density: np.ndarray, logs: np.ndarray, below: np.ndarray) -> tuple[
     # Newton's method for two ends of equal density with the right mass between them.
     lower, upper = mean - 1.96 * sd, mean + 1.96 * sd
     for _ in range(20):
-        mass_a, height_a, log_a, slope_a = _near(density, logs, below, lower)
-        mass_b, height_b, log_b, slope_b = _near(density, logs, below, upper)
+        mass_a, height_a, log_a, slope_a = near(density, logs, below, lower)
+        mass_b, height_b, log_b, slope_b = near(density, logs, below, upper)
         slope_a, slope_b = max(slope_a, 0.2 / sd), min(slope_b, -0.2 / sd)
         missing, tilt = INTERVAL_MASS * mass - (mass_b - mass_a), log_a - log_b
         inverse = 1 / (height_b * slope_a - height_a * slope_b)
@@ -278,9 +281,9 @@ def describe(density: np.ndarray, logs: np.ndarray, below: np.ndarray) -> tuple[
 
 
 @inlined
-def _near(density: np.ndarray, logs: np.ndarray, below: np.ndarray, x: float) -> tuple[float, float, float, float]:
+def near(density: np.ndarray, logs: np.ndarray, below: np.ndarray, x: float) -> tuple[float, float, float, float]:
     """The mass below x, the density, its log and that log's slope, from a parabola through three logs."""
-    point = min(max(int(x + 0.5), 1), GRID - 2)
+    point = min(max(int(x + 0.5), 1), len(density) - 2)
     u = x - point
     slope, bend = (logs[point + 1] - logs[point - 1]) / 2, logs[point + 1] - 2 * logs[point] + logs[point - 1]
     second, third = slope * slope + bend, slope * (slope * slope + 3 * bend)

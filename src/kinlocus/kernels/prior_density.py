@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from kinlocus.kernels.lanes import LANES, Vector, absolute, at, exp, floats, inlined, load, log, store, where
+from kinlocus.kernels.lanes import LANES, Vector, absolute, anywhere, at, exp, floats, inlined, load, log, store, where
 
 EFFECT, EFFECT_HIERARCHICAL, Z, Z_HIERARCHICAL = range(4)
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 SMALLEST_SCALE, LARGEST_SCALE = 0.06, 100.0
-"""The range of s0 that a mixture of LANES normals covers; it stretches to three times a larger published effect."""
+"""The range of s0 that a mixture of LANES normals covers; it stretches with a large published error."""
 BEND = 2.5
 _STEPS = np.arange(LANES, dtype=np.float32)
 
@@ -30,7 +30,7 @@ _SERIES = MOMENT_SERIES.astype(np.float32)
 def prepare(model: int, centre: float, spread: float, mixture: np.ndarray) -> None:
     """Fills `mixture` with the heights and curvatures of the normals that make up the hierarchical effect prior."""
     if model == EFFECT_HIERARCHICAL:
-        step = math.log(max(LARGEST_SCALE, 3 * abs(centre)) / SMALLEST_SCALE) / (LANES - 1)
+        step = math.log((LARGEST_SCALE + 40 * spread) / SMALLEST_SCALE) / (LANES - 1)
         log_scales = load(_STEPS, 0) * step + math.log(SMALLEST_SCALE)
         scales = exp(log_scales)
         variances = scales * scales + spread * spread
@@ -50,7 +50,9 @@ def log_prior(model: int, centre: float, spread: float, mixture: np.ndarray, ori
     density = floats(0)
     for node in range(LANES):
         density += exp(at(mixture, node) + squares * at(mixture, LANES + node))
-    return log(density)
+    # Beyond the widest normals the published error no longer counts, and the z prior at zero is the same density.
+    is_far = squares > (LARGEST_SCALE / 4) ** 2 + 100 * spread * spread
+    return where(is_far, _log_z_prior(distances, 0.0), log(density)) if anywhere(is_far) else log(density)
 
 
 @inlined

@@ -14,26 +14,18 @@ from numpy.polynomial import chebyshev
 
 from kinlocus.kernels import posterior
 from kinlocus.mixed import likelihood
-from kinlocus.mixed.conditional import Data, Fit, cavity, fit_at, scale_freedom, sd_prior
+from kinlocus.mixed.conditional import Data, Fit, fit_at
 from kinlocus.mixed.null import Node, NullModel, residual_variance
+from kinlocus.mixed.profiles import KNOTS, LevelProfile, Peak, ScaleProfile
 
 _NODES = 6
 _FINE_NODES = 240
 # Frozen sites err by about 0.015 SD for each unit of z times the latent variance that the variant explains.
 _OVERWHELMING = 7.0
 _WIDEST_PRIOR = 1e4
-# A peak's shape is measured at these distances, in SDs.
-_KNOTS = np.array([-6.5, -4.0, -2.0, 2.0, 4.0, 6.5])
-_SHAPE_FIT = np.linalg.pinv(_KNOTS[:, None] ** np.arange(1, 5))
-
-
-class Peak(NamedTuple):
-    """A log likelihood ratio, less the prior's penalty, around its mode."""
-
-    mode: float
-    sd: float
-    height: float
-    heights_at_knots: np.ndarray
+_LEVEL_KNOTS = 18
+_KNOT_WEIGHTS = (-1.0) ** np.arange(_LEVEL_KNOTS) * np.r_[0.5, np.ones(_LEVEL_KNOTS - 2), 0.5]
+_SHAPE_FIT = np.linalg.pinv(KNOTS[:, None] ** np.arange(1, 5))
 
 
 class Posterior(NamedTuple):
@@ -44,83 +36,11 @@ class Posterior(NamedTuple):
     log_mass: float
 
 
-class _LevelProfile:
-    """The likelihood in the effect, the coefficients and the gaps, for a trait with levels at one variance."""
-
-    def __init__(self, data: Data, fit: Fit) -> None:
-        self.fit, self._own = fit, fit.precision.blocks.diagonal()
-        mean, self._variance = cavity(fit.state.noise, fit.state.working, fit.residual, self._own)
-        self._edges = np.array(likelihood.level_edges(data.response, fit.state.cuts)) - mean
-        self._at_rest = likelihood.log_likelihood(self._edges[0], self._edges[1], self._variance)
-
-        self._offsets = np.c_[data.design, -fit.gap_shift]
-        weighted = fit.precision.blocks @ self._offsets
-        self._shifts = weighted / self._own[:, None]
-        gap_moves = np.array(likelihood.edge_slopes(data.response, data.level_count)) - fit.gap_shift
-        self._moves = np.pad(gap_moves, ((0, 0), (0, 0), (data.design.shape[1], 0))) - self._shifts
-        prior = np.diag(np.r_[1 / fit.precision.prior_variance, fit.state.gaps**-2.0])
-        self._curvature = (self._offsets - self._shifts).T @ weighted + prior
-
-    def peak(self, genotypes: np.ndarray, weighted: np.ndarray, prior_precision: float) -> Peak | None:
-        shifts = weighted / self._own
-        moves = np.concatenate([np.broadcast_to(-shifts[:, None], (2, len(shifts), 1)), self._moves], axis=2)
-        border = np.r_[(genotypes - shifts) @ weighted + prior_precision, weighted @ (self._offsets - self._shifts)]
-        curvature = np.block([[border], [border[1:, None], self._curvature]])
-        # At the null fit only the effect has a slope.
-        tilt = -self._at_rest.gradient(*moves)
-        tilt[0] += genotypes @ self.fit.residual
-
-        def evaluate(points: np.ndarray) -> tuple[np.ndarray, likelihood.LogLikelihood]:
-            lower, upper = (edge + points @ move.T for edge, move in zip(self._edges, moves, strict=True))
-            terms = likelihood.log_likelihood(lower, upper, self._variance)
-            rest = ((tilt - points @ curvature / 2) * points).sum(axis=-1)
-            return (terms.value - self._at_rest.value).sum(axis=-1) + rest, terms
-
-        point, height, terms = np.zeros(len(tilt)), np.zeros(()), self._at_rest
-        for _ in range(40):
-            covariance = np.linalg.inv(curvature - terms.hessian(*moves))
-            gradient = terms.gradient(*moves) + tilt - curvature @ point
-            step = covariance @ gradient
-            if not (covariance[0, 0] > 0 and gradient @ step >= 0):
-                return None
-            if gradient @ step < 1e-3:
-                point, height, sd = point + step, height + gradient @ step / 2, np.sqrt(covariance[0, 0])
-                return Peak(point[0], sd, float(height), evaluate(point + np.outer(_KNOTS, covariance[0] / sd))[0])
-            step /= max(1, np.abs(moves @ step).max() / (3 + self.fit.state.sigma))
-            while not (trial := evaluate(point + step))[0] >= height - 1e-6:
-                step /= 2
-            point, (height, terms) = point + step, trial
-        return None
-
-
-class _ScaleProfile:
-    """The same for a quantitative trait, where the residual scale integrates out."""
-
-    def __init__(self, data: Data, fit: Fit) -> None:
-        self.fit, self._freedom = fit, scale_freedom(fit)
-
-    def peak(self, genotypes: np.ndarray, weighted: np.ndarray, prior_precision: float) -> Peak | None:
-        score = genotypes @ self.fit.residual
-        information = genotypes @ weighted - np.square(genotypes @ self.fit.precision.low_rank).sum()
-
-        def variance_left(effect: np.ndarray) -> np.ndarray:
-            return 1 - effect * (2 * score - information * effect) / self._freedom
-
-        def height(effect: np.ndarray) -> np.ndarray:
-            return -(self._freedom * np.log(variance_left(effect)) + prior_precision * effect**2) / 2
-
-        mode = score / information
-        for _ in range(5):
-            mode = score / (information + prior_precision * variance_left(mode))
-        sd = (information / variance_left(mode) + prior_precision) ** -0.5
-        return Peak(mode, sd, float(height(mode)), height(mode + sd * _KNOTS))
-
-
 class LargeEffects:
     def __init__(self, null: NullModel, prior_precision: float) -> None:
         self._data, self._prior_precision = null.data, prior_precision
-        profile: Callable[[Data, Fit], _LevelProfile | _ScaleProfile] = (
-            _LevelProfile if null.data.level_count else _ScaleProfile
+        profile: Callable[[Data, Fit], LevelProfile | ScaleProfile] = (
+            LevelProfile if null.data.level_count else ScaleProfile
         )
         self._central = profile(null.data, null.fit)
         self._profiles, self._to_fine, self._log_weights = [self._central], np.ones((1, 1)), np.zeros(1)
@@ -144,7 +64,7 @@ class LargeEffects:
         )
         sigmas = np.exp(fine + self._to_fine @ [np.log(fit.state.sigma) - fit.state.log_ratio for fit in fits])
         evidence = _evidence_curve(null, fits)(_log_total_variance(fine, null.data))
-        self._log_weights = evidence + [sd_prior(sigma)[0] for sigma in sigmas]
+        self._log_weights = evidence + [null.data.sigma_prior(sigma)[0] for sigma in sigmas]
         self._log_weights -= np.logaddexp.reduce(self._log_weights)
 
     def modes(self, genotypes: np.ndarray, least_information: float) -> np.ndarray:
@@ -159,9 +79,41 @@ class LargeEffects:
         found = []
         for row, peaks in zip(genotypes, zip(*by_node, strict=True), strict=True):
             if self._is_overwhelming(row, peaks[len(peaks) // 2]):
-                peaks = tuple(self._propagate_with(row, profile.fit) for profile in self._profiles)
+                peaks = tuple(
+                    self._propagate_with(row, profile.fit, self._prior_precision) for profile in self._profiles
+                )
             found.append(self._mix(peaks) if all(peaks) else missing)
         return np.array(found).T
+
+    def log_likelihood(self, genotypes: np.ndarray, places: np.ndarray, unit: float) -> np.ndarray:
+        """One variant's log likelihood ratio at the ascending effects `unit sinh(places)`, with NaN if that fails."""
+        count = _LEVEL_KNOTS if self._data.level_count else len(places)
+        knots = places[0] + (places[-1] - places[0]) * (chebyshev.chebpts2(count) + 1) / 2
+        effects = unit * np.sinh(knots if self._data.level_count else places)
+        weighted = [profile.fit.precision.blocks @ genotypes for profile in self._profiles]
+        middle = len(weighted) // 2
+        may_overwhelm = self._data.level_count and middle
+        is_overwhelming = may_overwhelm and self._is_overwhelming(
+            genotypes, self._profiles[middle].peak(genotypes, weighted[middle], 0.0)
+        )
+        rows = []
+        for profile, product in zip(self._profiles, weighted, strict=True):
+            across = upward = 1.0
+            if is_overwhelming and (frozen := profile.peak(genotypes, product, 0.0)):
+                # The curve keeps its shape, and is stretched to the peak that refitted sites give.
+                refitted = self._propagate_with(genotypes, profile.fit, 0.0)
+                across, upward = refitted.mode / frozen.mode, refitted.height / frozen.height
+            rows.append(upward * profile.heights(genotypes, product, effects / across))
+        heights = np.array(rows)
+        if not np.isfinite(heights).all():
+            return np.full(len(places), np.nan)
+        if self._data.level_count:
+            from scipy.interpolate import BarycentricInterpolator
+
+            heights = BarycentricInterpolator(knots, heights, axis=1, wi=_KNOT_WEIGHTS)(places)
+        heights = self._to_fine @ heights + self._log_weights[:, None]
+        highest = heights.max(axis=0)
+        return highest + np.log(np.exp(heights - highest).sum(axis=0))
 
     def _is_overwhelming(self, genotypes: np.ndarray, peak: Peak | None) -> bool:
         if not self._data.level_count or len(self._profiles) == 1 or peak is None:
@@ -169,20 +121,20 @@ class LargeEffects:
         stretch = likelihood.stretch(self._profiles[len(self._profiles) // 2].fit.state.sigma ** 2)
         return np.sqrt(2 * max(peak.height, 0)) * (peak.mode / stretch) ** 2 * genotypes.var() > _OVERWHELMING
 
-    def _propagate_with(self, genotypes: np.ndarray, null: Fit) -> Peak:
+    def _propagate_with(self, genotypes: np.ndarray, null: Fit, prior_precision: float) -> Peak:
         """EP with the variant in the model."""
-        variance = 1 / max(self._prior_precision, 1 / _WIDEST_PRIOR)
+        variance = 1 / max(prior_precision, 1 / _WIDEST_PRIOR)
         data = replace(self._data, design=np.c_[self._data.design, genotypes], effect_variance=variance)
         fit = fit_at(data, null.state.log_ratio, null.state)
         sd = float(np.linalg.norm(fit.precision.root_covariance[-1]))
         height = fit.log_posterior - null.log_posterior + np.log(np.sqrt(variance) / sd)
-        return Peak(fit.coefficients[-1], sd, height, height - _KNOTS**2 / 2)
+        return Peak(fit.coefficients[-1], sd, height, height - KNOTS**2 / 2)
 
     def _mix(self, peaks: tuple[Peak, ...]) -> Posterior:
         modes, sds, heights, at_knots = (np.array(field) for field in zip(*peaks, strict=True))
         # The signed root of twice the fall in height is nearly a straight line.
-        falls = np.nan_to_num(heights[:, None] - at_knots, nan=_KNOTS**2).clip(1e-3)
-        shapes = (np.sqrt(2 * falls) / np.abs(_KNOTS) - 1) @ _SHAPE_FIT.T
+        falls = np.nan_to_num(heights[:, None] - at_knots, nan=KNOTS**2).clip(1e-3)
+        shapes = (np.sqrt(2 * falls) / np.abs(KNOTS) - 1) @ _SHAPE_FIT.T
 
         heights = self._to_fine @ heights + self._log_weights
         weighty = heights > heights.max() - 10
@@ -192,7 +144,7 @@ class LargeEffects:
         def log_density(effects: np.ndarray) -> np.ndarray:
             distance = (effects - modes) / sds
             bent = np.polynomial.polynomial.polyval(
-                distance.clip(_KNOTS[0], _KNOTS[-1]), np.c_[np.ones(len(shapes)), shapes].T[..., None], False
+                distance.clip(KNOTS[0], KNOTS[-1]), np.c_[np.ones(len(shapes)), shapes].T[..., None], False
             )
             return np.logaddexp.reduce(heights - (distance * bent) ** 2 / 2)
 
@@ -212,7 +164,7 @@ class LargeEffects:
         )
 
 
-def _peaks(profile: _LevelProfile | _ScaleProfile, genotypes: np.ndarray, prior_precision: float) -> list[Peak | None]:
+def _peaks(profile: LevelProfile | ScaleProfile, genotypes: np.ndarray, prior_precision: float) -> list[Peak | None]:
     weighted = (profile.fit.precision.blocks @ genotypes.T).T
     return [profile.peak(*pair, prior_precision) for pair in zip(genotypes, weighted, strict=True)]
 
@@ -230,4 +182,4 @@ def _evidence_curve(null: NullModel, fits: list[Fit]) -> Callable[[np.ndarray], 
     points: list[Fit | Node] = [*null.grid, *(fit for fit in fits if not low < fit.state.log_ratio < high)]
     points.sort(key=lambda point: point.state.log_ratio)
     places = [_log_total_variance(point.state.log_ratio, null.data) for point in points]
-    return CubicSpline(places, [point.log_posterior - sd_prior(point.state.sigma)[0] for point in points])
+    return CubicSpline(places, [point.log_posterior - null.data.sigma_prior(point.state.sigma)[0] for point in points])

@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kinlocus.kernels import moments, posterior
+from kinlocus.kernels import moments, packed, posterior
+from kinlocus.kernels.lanes import LANES
 from kinlocus.mixed.compression import Layout
 from kinlocus.mixed.departure import Departures, Expansion
 from kinlocus.mixed.operator import scan_operator
 from kinlocus.mixed.variance_grid import VarianceGrid
 
 _ANY_REACH = 1e9
+_GENOTYPES_AT_ONCE = 2**21
 
 
 class Variants(NamedTuple):
@@ -23,6 +25,16 @@ class Variants(NamedTuple):
 
     def take(self, chosen: np.ndarray) -> "Variants":
         return Variants(self.genotypes, self.rows[chosen], self.means[chosen], self.variances[chosen])
+
+    def centred(self, people: packed.PeopleSubset) -> np.ndarray:
+        """[variants, people], with 0 for a missing call."""
+        return np.nan_to_num(packed.decode(self.genotypes[self.rows], people) - self.means[:, None])
+
+
+def batches(flags: np.ndarray, people: int) -> list[np.ndarray]:
+    """The flagged variants, few enough at a time to hold a number for each person."""
+    chosen, size = np.flatnonzero(flags), max(_GENOTYPES_AT_ONCE // people // LANES, 1) * LANES
+    return [chosen[start : start + size] for start in range(0, len(chosen), size)]
 
 
 class Measurement(NamedTuple):
@@ -51,11 +63,19 @@ class Meter:
         excess_information: np.ndarray,
     ) -> None:
         self._grid, self._data_share = grid, layout.precision.data_share
+        self._departures = departures
         weights = np.c_[excess_information, grid.slope_weights]
         self._operator = scan_operator(layout, file_index, grid.columns, weights)
         self._no_expansion = Expansion(np.empty((0, len(file_index)), np.float32), _ANY_REACH)
         ladder = departures.ladder if departures else [self._no_expansion]
         self.ladder = [Expansion(coefficients.take(layout.order, axis=1), reach) for coefficients, reach in ladder]
+
+    def tabulate(self, variants: Variants) -> posterior.Curves:
+        """Curves summed person by person, which reach furthest. For levels, in the null model's order of people."""
+        assert self._departures
+        measured = self.measure(variants, None)
+        table = self._departures.tabulate(measured.shifts_by_variant())
+        return measured.curves._replace(table=table, reach=np.full(len(table), self._departures.knots[-2], np.float32))
 
     def measure(self, variants: Variants, expansion: Expansion | None) -> Measurement:
         """Without an expansion the shifts are kept instead."""

@@ -20,7 +20,8 @@ from kinlocus.mixed.population_scale import PopulationScale
 
 MODELS = {"effect": EFFECT, "effect-hierarchical": EFFECT_HIERARCHICAL, "z": Z, "z-hierarchical": Z_HIERARCHICAL}
 CONFLICT_P = 1e-3
-_SCALE_NODES = 40
+_SCALE_STEP = 0.4
+_SCALES = np.exp(np.arange(-3, 10, _SCALE_STEP))
 _LOG_INVERSE_SCALES = np.linspace(-7, 3, 160)
 
 
@@ -74,12 +75,10 @@ def log_density(model: str, effects: Any, centre: Any, spread: Any, xp: Any = np
         return -(((effects - centre) / spread) ** 2) / 2 - xp.log(spread) - LOG_ROOT_TWO_PI
     if MODELS[model] == EFFECT_HIERARCHICAL:
         # The trapezoid rule in log s0.
-        distance, centre, spread = (xp.asarray(array)[..., None] for array in (effects - centre, centre, spread))
-        span = xp.log(10 * xp.maximum(prior_density.LARGEST_SCALE, 3 * xp.abs(centre)) / prior_density.SMALLEST_SCALE)
-        step = span / (_SCALE_NODES - 1)
-        scales = prior_density.SMALLEST_SCALE * xp.exp(step * xp.arange(_SCALE_NODES))
+        distance, spread = (xp.asarray(array)[..., None] for array in (effects - centre, spread))
+        scales = xp.asarray(_SCALES)
         variances = scales**2 + spread**2
-        heights = step / (scales**2 * xp.sqrt(variances))
+        heights = _SCALE_STEP / (scales**2 * xp.sqrt(variances))
         return xp.log((heights * xp.exp(-1 / scales - distance**2 / (2 * variances))).sum(axis=-1)) - LOG_ROOT_TWO_PI
 
     # For a spread of 1 the density is phi(z) G(a) / |x|^3 at a = (z x - 1) / |x|, where G(a) is the integral of

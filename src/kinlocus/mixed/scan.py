@@ -8,22 +8,25 @@ import numpy as np
 from scipy import special
 
 from kinlocus.kernels import packed, posterior
-from kinlocus.kernels.lanes import LANES
+from kinlocus.kernels.informed_posterior import Informed
 from kinlocus.mixed import calibration
 from kinlocus.mixed.compression import Layout, compress
 from kinlocus.mixed.conditional import scale_freedom, squared_residuals
 from kinlocus.mixed.departure import Departures
+from kinlocus.mixed.informed import InformedScanner, Worksheet
 from kinlocus.mixed.large_effects import LargeEffects
-from kinlocus.mixed.likelihood_curves import Meter, Variants
+from kinlocus.mixed.likelihood_curves import Meter, Variants, batches
 from kinlocus.mixed.null import NullModel
 from kinlocus.mixed.population_scale import PopulationScale
+from kinlocus.mixed.priors import Priors, Published, conflicts, to_priors
 from kinlocus.mixed.variance_grid import VarianceGrid
 
 LARGEST_VIF = 50
 """A variant of which the covariates leave less than 1 part in this many is not tested."""
 _WHOLE_MATRIX_FROM = 1.9
 _LARGE_Z = 4.5
-_GENOTYPES_AT_ONCE = 2**21
+_WIDE_PRIOR_SD, _WIDE_POSTERIOR_SD = 1.5, 0.2
+_FLAT_PRIOR_SD = 1e6
 
 
 class Estimates(NamedTuple):
@@ -100,39 +103,76 @@ class Scanner:
         )
         self._large_effects: LargeEffects | None = None
         self._lock = threading.Lock()
+        self._informed = InformedScanner(
+            null, self._people, self._setting, (self._bulk, self._whole), self._departures, self._large, self._large_z()
+        )
 
     @property
     def is_compressed(self) -> bool:
         return self._bulk is not self._whole
 
     def scan(self, variants: Variants) -> Estimates:
-        table = self._climb(self._bulk, variants)
+        return self._estimates(*self._find(variants, None), variants.means)
+
+    def scan_with(self, variants: Variants, published: Published) -> tuple[Estimates, np.ndarray]:
+        """`scan` under priors from a published study, and for each variant whether the data conflict with its prior."""
+        priors = to_priors(published, self._population_scale, self._null.response_sd, variants.means)
+        sheet = Worksheet(priors, self._setting)
+        found, z = self._find(variants, sheet)
+        estimates = self._estimates(found, z, variants.means)
+        errors = found.variance**-0.5
+        np.divide(found.mode, z, out=errors, where=np.abs(z) > 0.1)
+        self._informed.complete(sheet, variants, z)
+        informed, unit, known = Informed(*sheet.table), self._null.response_sd, ~np.isnan(priors.centre)
+        replacements = (
+            *(unit * field for field in informed[:4]),
+            np.minimum((informed.log_tail + math.log(2)) / math.log(10), 0),
+            informed.log_bayes_factor / math.log(10),
+        )
+        for column, replacement in zip(estimates[-len(replacements) :], replacements, strict=True):
+            np.copyto(column, replacement, where=known)
+        return estimates, conflicts(priors, found.mode, np.abs(errors))
+
+    def _find(self, variants: Variants, sheet: Worksheet | None) -> tuple[_Findings, np.ndarray]:
+        """With each variant's z. The `sheet` is shown the curves that are measured on the way, and changes nothing."""
+        table = self._climb(self._bulk, variants, np.arange(len(variants.rows)), sheet)
         found = _Findings(*table)
         z = self._z(found.score, found.variance)
         if self.is_compressed:
             chosen = np.flatnonzero((np.abs(z) > _WHOLE_MATRIX_FROM) | (found.share_left < 0.5) | np.isnan(found.mode))
-            table[:, chosen] = self._climb(self._whole, variants.take(chosen))
+            table[:, chosen] = self._climb(self._whole, variants.take(chosen), chosen, sheet)
             z[chosen] = self._z(found.score[chosen], found.variance[chosen])
         z[found.share_left < 1 / LARGEST_VIF] = np.nan
 
         if self._departures:
             for chosen in self._batches(np.isnan(found.mean) & ~np.isnan(z)):
-                _update_summary(table, chosen, self._summarise_by_table(self._departures, variants.take(chosen)))
+                curves = self._whole.tabulate(variants.take(chosen))
+                _update_summary(table, chosen, posterior.summarise(curves, self._setting))
             for chosen in self._batches(np.abs(z) > calibration.SADDLEPOINT_FROM):
                 shifts = self._whole.measure(variants.take(chosen), None).shifts
                 score, variance = found.score[chosen], found.variance[chosen]
                 z[chosen] = calibration.saddlepoint_z(self._law, shifts, score, variance, self._setting.stretch)
-        for chosen in self._batches(self._is_large(z)):
+        for chosen in self._batches(np.abs(z) > self._large_z()):
             refitted = self._refit(variants.take(chosen), found.score[chosen], found.variance[chosen])
             table[_SUMMARY, chosen] = np.where(np.isnan(refitted), table[_SUMMARY, chosen], refitted)
-        if self._departures and not self._setting.prior_precision:
-            # Only a wide posterior can be one that has no end.
-            for chosen in self._batches(found.sd > 0.2):
-                table[_POSTERIOR, chosen[self._is_separated(variants.take(chosen))]] = np.nan
+        if self._departures and self._setting.prior_precision < _WIDE_PRIOR_SD**-2:
+            for chosen in self._batches(~(found.sd < _WIDE_POSTERIOR_SD) & ~np.isnan(z)):
+                table[_POSTERIOR, chosen] = self._summarise_wide(variants.take(chosen), z[chosen])
         table[:, np.isnan(z)] = np.nan
-        return self._estimates(found, z, variants.means)
+        return found, z
 
-    def _climb(self, meter: Meter, variants: Variants) -> np.ndarray:
+    def _summarise_wide(self, variants: Variants, z: np.ndarray) -> np.ndarray:
+        """Under a wide prior a rare allele's posterior has tails too long for an even grid, or has no end."""
+        precision = self._setting.prior_precision
+        sd = precision**-0.5 if precision else _FLAT_PRIOR_SD
+        centres = np.zeros(len(z)) if precision else np.where(self._is_separated(variants), np.nan, 0)
+        sheet = Worksheet(Priors("effect", centres, np.full(len(z), sd)), self._setting)
+        self._informed.complete(sheet, variants, z)
+        found = Informed(*sheet.table)
+        log_mass = found.log_bayes_factor + math.log(sd * math.sqrt(2 * math.pi))
+        return np.array([*found[:4], log_mass, log_mass + found.log_tail])
+
+    def _climb(self, meter: Meter, variants: Variants, rows: np.ndarray, sheet: Worksheet | None) -> np.ndarray:
         """The rows of `_Findings`. Each variant starts at the shortest expansion likely to cover its posterior."""
         table = np.full((len(_Findings._fields), len(variants.rows)), np.nan)
         sd = (0.7 * variants.variances * self._setting.total_information + 1) ** -0.5
@@ -145,58 +185,51 @@ class Scanner:
                 summary = posterior.summarise(measured.curves, self._setting)
                 table[: _SUMMARY.start, chosen] = measured[:3]
                 _update_summary(table, chosen, summary)
+                if sheet:
+                    sheet.attempt(rows[chosen], measured.curves, index, meter is self._whole)
                 rung[chosen[np.isnan(posterior.Summary(*summary).mean)]] += 1
         return table
 
     def _batches(self, flags: np.ndarray) -> list[np.ndarray]:
-        chosen, size = np.flatnonzero(flags), max(_GENOTYPES_AT_ONCE // len(self._people) // LANES, 1) * LANES
-        return [chosen[start : start + size] for start in range(0, len(chosen), size)]
+        return batches(flags, len(self._people))
 
     def _z(self, score: np.ndarray, variance: np.ndarray) -> np.ndarray:
         if self._departures:
             return score / np.sqrt(variance)
-        freedom = len(self._people) - self._null.data.design.shape[1] - 1
+        freedom = len(self._people) - self._null.data.fixed_count - 1
         return calibration.student_z(score / np.sqrt(variance * self._squared_residuals), freedom)
 
-    def _summarise_by_table(self, departures: Departures, variants: Variants) -> np.ndarray:
-        measured = self._whole.measure(variants, None)
-        table = departures.tabulate(measured.shifts_by_variant())
-        reach = np.full(len(table), departures.knots[-2], np.float32)
-        return posterior.summarise(measured.curves._replace(table=table, reach=reach), self._setting)
-
-    def _is_large(self, z: np.ndarray) -> np.ndarray:
+    def _large_z(self) -> float:
         """Where holding the rest of the model still would err by more than about a twentieth of an SD."""
         information = (
             self._setting.total_information * self._setting.stretch**2 if self._departures else len(self._people) / 2
         )
-        return np.abs(z) > max(_LARGE_Z, (information / 3) ** (1 / 3))
+        return max(_LARGE_Z, (information / 3) ** (1 / 3))
 
     def _refit(self, variants: Variants, score: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """The rows of a summary, with NaN for what separation leaves undefined."""
-        prior_precision = self._setting.prior_precision
-        with self._lock:
-            self._large_effects = self._large_effects or LargeEffects(self._null, prior_precision)
-        centred = self._centred(variants)
-        modes = self._large_effects.modes(centred, posterior.SEPARATED_INFORMATION / self._setting.stretch**2)
+        prior_precision, centred = self._setting.prior_precision, variants.centred(self._people)
+        modes = self._large().modes(centred, posterior.SEPARATED_INFORMATION / self._setting.stretch**2)
         # The tail's mass lies right next to zero, where the null fit's quadratic holds.
         width = np.sqrt(2 * (variance + prior_precision))
         log_tail_mass = np.log(special.erfcx(np.abs(score) / width) * np.sqrt(np.pi) / width)
         refitted = np.full((len(posterior.Summary._fields), len(modes)), np.nan)
         if (proper := ~np.isnan(modes) | (prior_precision > 0)).any():
-            posteriors = self._large_effects.posteriors(centred[proper])
+            posteriors = self._large().posteriors(centred[proper])
             refitted[:, proper] = modes[proper], *posteriors, log_tail_mass[proper]
         return refitted
 
-    def _centred(self, variants: Variants) -> np.ndarray:
-        dosages = packed.decode(variants.genotypes[variants.rows], self._people)
-        return np.nan_to_num(dosages - variants.means[:, None])
+    def _large(self) -> LargeEffects:
+        with self._lock:
+            self._large_effects = self._large_effects or LargeEffects(self._null, self._setting.prior_precision)
+            return self._large_effects
 
     def _is_separated(self, variants: Variants) -> np.ndarray:
         """Whether the genotypes never fall, or never rise, from one level to the next."""
-        centred, data = self._centred(variants), self._null.data
+        centred, data = variants.centred(self._people), self._null.data
         by_level = [centred[:, data.response == level] for level in range(data.level_count)]
         least, most = (np.array([extreme(group, axis=1) for group in by_level]) for extreme in (np.min, np.max))
-        return (most[:-1] <= least[1:]).all(axis=0) | (least[:-1] >= most[1:]).all(axis=0)
+        return np.logical_or((most[:-1] <= least[1:]).all(axis=0), (least[:-1] >= most[1:]).all(axis=0))
 
     def _estimates(self, summary: _Findings, z: np.ndarray, means: np.ndarray) -> Estimates:
         unit, precision = self._null.response_sd, self._setting.prior_precision

@@ -17,3 +17,5 @@ class PriorOptions(ColumnOptions):
     """Summary statistics of a published GWAS, in any dialect. They shape the posterior, and never beta or P."""
     prior_model: PriorModel = "z-hierarchical"
     """How a published result becomes a prior. The two effect models need effects on the trait's own scale."""
+    prior_sd: float = 1.0
+    """SD of the normal prior on any other effect: in log odds, or in SDs of a quantitative trait. inf is flat."""

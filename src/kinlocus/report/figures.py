@@ -42,7 +42,18 @@ def new_axes(width: float, height: float, *, margins: tuple[float, float, float,
     if margins:
         left, bottom, right, top = margins
         figure.subplots_adjust(left / width, bottom / height, 1 - right / width, 1 - top / height)
-    axes = figure.add_subplot()
+    return _styled(figure.add_subplot())
+
+
+def new_panels(width: float, height: float, rows: int, columns: int) -> tuple["Figure", list["Axes"]]:
+    """A figure of several axes, row by row."""
+    from matplotlib.figure import Figure
+
+    figure = Figure((width, height), dpi=DOTS_PER_INCH, layout="constrained")
+    return figure, [_styled(figure.add_subplot(rows, columns, at + 1)) for at in range(rows * columns)]
+
+
+def _styled(axes: "Axes") -> "Axes":
     axes.set_prop_cycle(color=PALETTE)
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(GREY)

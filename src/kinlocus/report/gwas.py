@@ -10,6 +10,7 @@ from kinlocus.io.run_folder import RunFolder, safe_file_name
 from kinlocus.report.digest import ScanDigest as ScanDigest
 from kinlocus.report.figures import start_importing as start_importing
 from kinlocus.report.page import Block, Facts, Figure, Notes, Section, Table, format_log10, write_page
+from kinlocus.report.priors import curve_blocks, prior_blocks
 from kinlocus.report.scan_figures import manhattan, quantile_plot
 
 _TOP_COLUMNS = {
@@ -26,6 +27,8 @@ _TOP_COLUMNS = {
     "posterior_lower": "Lower 95%",
     "posterior_upper": "Upper 95%",
     "log10_bf": "log10 BF",
+    "prior_z": "Prior z",
+    "prior_conflict": "Conflict",
 }
 
 
@@ -40,6 +43,7 @@ class TraitReport:
     null_model: pl.DataFrame | None = None
     skipped_counts: Mapping[str, int] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    prior_curves: pl.DataFrame | None = None
 
 
 def write_gwas_report(
@@ -48,6 +52,7 @@ def write_gwas_report(
     *,
     people: pl.DataFrame | None = None,
     notes: Sequence[str] = (),
+    prior: Mapping[str, Any] | None = None,
     failures: Mapping[str, str] | None = None,
 ) -> None:
     """Tables are shown as given. `failures` has the cause for each failed trait. The run's warnings are added."""
@@ -62,6 +67,7 @@ def write_gwas_report(
         overview.append(Table(pl.DataFrame([{"Trait": t.name, **_scan_facts(t.digest)} for t in traits]), "Traits"))
     if people is not None:
         overview.append(Table(people, "People kept and lost"))
+    overview += prior_blocks(prior) if prior else []
     sections = [Section("Study", overview), *(Section(trait.name, _trait_blocks(trait)) for trait in traits)]
     write_page(run, "Genome-wide association scan", sections)
 
@@ -86,6 +92,8 @@ def _trait_blocks(trait: TraitReport) -> list[Block]:
         blocks += [Figure(f"{stem}.qq", quantile_plot(digest, trait.name), caption), _top_variants(digest.top)]
     else:
         blocks.append("No variant was tested.")
+    if trait.prior_curves is not None:
+        blocks += curve_blocks(trait.name, trait.prior_curves)
     skipped = pl.DataFrame({"Reason": list(trait.skipped_counts), "Variants": list(trait.skipped_counts.values())})
     tables = {
         "People kept and lost": trait.people,

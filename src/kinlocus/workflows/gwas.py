@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from kinlocus.errors import FitError, InputError
 from kinlocus.io.genotypes import GenotypeSource, Part, open_genotypes
 from kinlocus.io.genotypes.selection import VariantFilter
+from kinlocus.io.genotypes.sites import part_size
 from kinlocus.io.genotypes.source import Block
 from kinlocus.io.run_folder import RunFolder, open_run, safe_file_name
 from kinlocus.io.ssf import Encoded, SsfMetadata, SsfSink, has_rsids, open_writer
@@ -22,16 +23,15 @@ from kinlocus.report.digest import FrameDigest
 from kinlocus.report.gwas import ScanDigest, TraitReport, start_importing, write_gwas_report
 from kinlocus.workflows.cohort import Cohort, TraitData
 from kinlocus.workflows.command import command
+from kinlocus.workflows.gwas_priors import ScanPriors
 from kinlocus.workflows.gwas_result import GwasResult, TraitResult
 from kinlocus.workflows.gwas_trait import TraitScan
+from kinlocus.workflows.prior_file import open_prior
 from kinlocus.workflows.relatedness import Relatedness, kinship_inputs
 from kinlocus.workflows.study import load_study
 
 logger = logging.getLogger(__name__)
 
-_MOST_VARIANTS_A_BLOCK = 2**14
-_MOST_GENOTYPES_A_BLOCK = 2**26
-_SMALLEST_PRIOR_SD = 1e-4
 # Smaller matrices are factorised faster by one thread.
 _PEOPLE_FOR_THREADED_ALGEBRA = 1000
 
@@ -54,25 +54,22 @@ def gwas(options: GwasOptions) -> GwasResult:
     Each variant gets an effect and a P value from the data alone, a posterior and a Bayes factor. A trait that fails
     is listed in the result's `failures` and the others go on; if every trait fails, the error is raised.
     """
-    if not options.prior_sd >= _SMALLEST_PRIOR_SD:
-        raise InputError(
-            f"--prior-sd is {options.prior_sd}. Give {_SMALLEST_PRIOR_SD} or more, or inf for the flat prior."
-        )
-    threads = thread_count(options.threads)
+    threads, prior_file = thread_count(options.threads), open_prior(options, options.autosome_num)
     source, variant_filter = open_genotypes(options, build=options.build), VariantFilter(options)
     with open_run("gwas", options, [*source.paths, *kinship_inputs(options)]) as run:
         if run.path:
             start_importing()
         failures: _Failures = {}
         cohort, relatedness = load_study(options, source, threads)
-        scans = _fit(cohort, relatedness, options.prior_sd, threads, failures)
+        priors = ScanPriors(options, prior_file, source, variant_filter, threads)
+        scans = _fit(cohort, relatedness, priors, threads, failures)
         with threadpool_limits(1):
-            streams = _scan(run, options, source, variant_filter, scans, threads, failures)
-        return _finish(run, cohort, relatedness, streams, failures)
+            streams = _scan(run, options, source, variant_filter, priors, scans, threads, failures)
+        return _finish(run, cohort, relatedness, priors, streams, failures)
 
 
 def _fit(
-    cohort: Cohort, relatedness: Relatedness | None, prior_sd: float, threads: int, failures: _Failures
+    cohort: Cohort, relatedness: Relatedness | None, priors: ScanPriors, threads: int, failures: _Failures
 ) -> list[TraitScan]:
     scans = []
     with (
@@ -81,7 +78,9 @@ def _fit(
     ):
         for name in cohort.trait_names:
             try:
-                scans.append(TraitScan(cohort.analysis(name), relatedness, len(cohort.ids), prior_sd))
+                trait = cohort.analysis(name)
+                priors.check_scale(trait)
+                scans.append(TraitScan(trait, relatedness, len(cohort.ids), priors.sd))
             except (InputError, FitError) as error:
                 failures[name] = error
             advance(1)
@@ -104,13 +103,13 @@ def _scan(
     options: GwasOptions,
     source: GenotypeSource,
     variant_filter: VariantFilter,
+    priors: ScanPriors,
     scans: list[TraitScan],
     threads: int,
     failures: _Failures,
 ) -> list[_Stream]:
     """One pass over the genotypes serves every trait."""
-    size = min(_MOST_VARIANTS_A_BLOCK, max(_MOST_GENOTYPES_A_BLOCK // source.people.height, 64))
-    parts = variant_filter.parts(source, size)
+    parts = variant_filter.parts(source, part_size(source))
     first = _first_block(parts)
     rules: dict[str, Any] = {
         "rsids": has_rsids(first.variants["id"]),
@@ -124,10 +123,11 @@ def _scan(
 
     def work(part: Part | Block) -> tuple[int, list[tuple[_Stream, Encoded, FrameDigest]]]:
         block, done = part if isinstance(part, Block) else part.load(), []
+        published = priors.of(block)
         for stream in streams if block.variants.height else ():
             if (name := stream.scan.trait.name) not in failures:
                 try:
-                    frame = stream.scan.rows(block, variant_filter)
+                    frame = stream.scan.rows(block, variant_filter, published)
                     done.append((stream, stream.writer.encode(frame), ScanDigest.of(frame)))
                 except FitError as error:
                     failures[name] = error
@@ -140,6 +140,7 @@ def _scan(
             for stream, encoded, digest in done:
                 stream.writer.append(encoded)
                 stream.digest.merge(digest)
+                priors.count(stream.scan.trait.name, digest.frame)
             advance(count)
     streams = [stream for stream in streams if stream.scan.trait.name not in failures]
     _require_survivor(len(streams), failures)
@@ -168,7 +169,12 @@ def _metadata(trait: TraitData, options: GwasOptions) -> SsfMetadata:
 
 
 def _finish(
-    run: RunFolder, cohort: Cohort, relatedness: Relatedness | None, streams: list[_Stream], failures: _Failures
+    run: RunFolder,
+    cohort: Cohort,
+    relatedness: Relatedness | None,
+    priors: ScanPriors,
+    streams: list[_Stream],
+    failures: _Failures,
 ) -> GwasResult:
     results, reports, facts = {}, [], {}
     for stream in streams:
@@ -177,7 +183,7 @@ def _finish(
             logger.warning("%s: every variant was skipped (%s).", trait.name, ", ".join(output.skipped_counts))
         run.write_table(f"{safe_file_name(trait.name)}.null.tsv", scan.null_model)
         levels = pl.DataFrame({"level": trait.levels, "people": trait.counts}, {"level": pl.String, "people": pl.Int64})
-        people = len(trait.people)
+        people, of_priors = len(trait.people), priors.finish(run, scan)
         results[trait.name] = TraitResult(
             trait.name,
             trait.kind,
@@ -187,13 +193,15 @@ def _finish(
             scan.heritability,
             digest.top,
             digest.inflation,
+            of_priors.curves,
             output,
         )
         reports.append(
             TraitReport(
                 name=trait.name,
                 digest=digest,
-                facts={"Type": trait.kind, "People": people, "Heritability": scan.heritability},
+                facts={"Type": trait.kind, "People": people, "Heritability": scan.heritability, **of_priors.labelled},
+                prior_curves=of_priors.curves,
                 people=trait.losses[cohort.losses.height :],
                 levels=levels,
                 null_model=scan.null_model,
@@ -210,6 +218,7 @@ def _finish(
             "variants": output.count,
             "skipped": output.skipped_counts,
             "lambda": digest.inflation,
+            **of_priors.counts,
         }
 
     causes = {name: str(error) for name, error in failures.items()}
@@ -217,6 +226,7 @@ def _finish(
         logger.warning("%s failed. %s", name, cause)
     kinship = relatedness.facts if relatedness else {"description": "none.", "loco": ""}
     run.record(people=cohort.losses.to_dicts(), kinship=relatedness and kinship, traits=facts, failures=causes)
+    run.record(prior=priors.facts)
     notes = ["Kinship: {description} {loco}".format(**kinship)]
-    write_gwas_report(run, reports, people=cohort.losses, notes=notes, failures=causes)
+    write_gwas_report(run, reports, people=cohort.losses, notes=notes, prior=priors.facts, failures=causes)
     return GwasResult(results, causes, cohort.losses)

@@ -23,6 +23,8 @@ class TraitResult:
     """The variants of smallest P."""
     inflation: float | None
     """The genomic-control lambda."""
+    prior_curves: pl.DataFrame | None
+    """The posterior at each prior z, for the variants of `prior_curve`."""
     _output: SsfOutput = field(repr=False)
 
     @property

@@ -14,6 +14,7 @@ from kinlocus.kernels.packed import PeopleSubset, count_alleles
 from kinlocus.mixed.likelihood_curves import Variants
 from kinlocus.mixed.null import fit_null
 from kinlocus.mixed.null_summary import Estimate, summarise_null
+from kinlocus.mixed.priors import Published
 from kinlocus.mixed.scan import Estimates, Scanner
 from kinlocus.workflows.cohort import TraitData
 from kinlocus.workflows.relatedness import Relatedness
@@ -53,18 +54,21 @@ class TraitScan:
             f", {row['note']}" if row["note"] else ""
         )
 
-    def rows(self, block: Block, variant_filter: VariantFilter) -> pl.DataFrame:
+    def rows(self, block: Block, variant_filter: VariantFilter, published: Published | None = None) -> pl.DataFrame:
         """A row for each variant of the block, as the GWAS-SSF writer takes them."""
         counts = count_alleles(block.genotypes, self._people)
         codes = variant_filter.skip_codes(block, counts, self._people)
         columns = np.full((len(Estimates._fields), len(codes)), np.nan)
-        chromosomes = block.variants["chromosome"]
+        chromosomes, conflicts = block.variants["chromosome"], np.zeros(len(codes), np.int64)
         for chromosome in chromosomes.unique(maintain_order=True) if self._left_out else [None]:
             tested = codes == 0 if chromosome is None else (codes == 0) & (chromosomes == chromosome).to_numpy()
             if (rows := np.flatnonzero(tested)).size:
-                columns[:, rows] = self._scanner(chromosome).scan(
-                    Variants(block.genotypes, rows, counts.mean[rows], counts.variance[rows])
-                )
+                scanner = self._scanner(chromosome)
+                chosen = Variants(block.genotypes, rows, counts.mean[rows], counts.variance[rows])
+                if published is None:
+                    columns[:, rows] = scanner.scan(chosen)
+                else:
+                    columns[:, rows], conflicts[rows] = scanner.scan_with(chosen, published.take(rows))
         estimates = Estimates(*columns)._asdict()
         codes[(codes == 0) & np.isnan(estimates["log10_p_value"])] = len(_REASONS) - 1
 
@@ -72,7 +76,10 @@ class TraitScan:
         frequency = np.divide(
             totals.effect, totals.observed, out=np.full(len(codes), np.nan), where=totals.observed > 0
         )
-        variants = block.variants
+        variants, of_prior = block.variants, {}
+        if published is not None:
+            of_prior["prior_z"] = pl.Series(published.z, nan_to_null=True)
+            of_prior["prior_conflict"] = pl.Series(conflicts).set(pl.Series(np.isnan(published.z) | (codes > 0)), None)
         return pl.DataFrame(
             {
                 "chromosome": chromosomes,
@@ -86,6 +93,7 @@ class TraitScan:
                 "id": variants["id"],
                 "n": counts.called.astype(np.int64),
                 **estimates,
+                **of_prior,
                 "reason": _REASONS.gather(codes),
             }
         )

@@ -11,7 +11,7 @@ from kinlocus.errors import InputError
 from kinlocus.io.genotypes.sites import as_sites, part_size
 from kinlocus.io.genotypes.source import GenotypeSource, Part
 from kinlocus.io.sumstats.dialects import LINEAR, LINEAR_BINARY, LOG_ODDS, STANDARDISED
-from kinlocus.io.sumstats.harmonise import VariantIndex, align, describe_counts, explain_few_matches
+from kinlocus.io.sumstats.harmonise import VariantIndex, align, describe_counts, explain_few_matches, hash_names
 from kinlocus.io.sumstats.reader import SumstatsFile, named_columns, open_sumstats
 from kinlocus.kernels.packed import PeopleSubset, count_alleles
 from kinlocus.mixed.priors import Published, uses_effects
@@ -21,7 +21,8 @@ from kinlocus.parallel import ordered_map
 
 logger = logging.getLogger(__name__)
 
-_ROWS_FOR_SCALE = 20_000
+_SMALLEST_PRIOR_SD = 1e-4
+_ROWS_FOR_SCALE, _EXAMPLES = 20_000, 20
 _LEAST_SD_OF_LOG_ODDS = 1.3  # A logistic regression implies 2 or more, an ordinal one 1.7, a standardised trait 1.
 _LARGEST_SD_RATIO = 2.0
 _FEW_MATCHED = 0.1
@@ -88,9 +89,16 @@ class PriorTable:
 
 def open_prior(options: PriorOptions, autosomes: int = 22) -> SumstatsFile | None:
     """Checks the options and the file's header, which is quick."""
+    if not options.prior_sd >= _SMALLEST_PRIOR_SD:
+        raise InputError(
+            f"--prior-sd is {options.prior_sd}. Give {_SMALLEST_PRIOR_SD} or more, or inf for the flat prior."
+        )
     if options.prior is None:
         given = (option.name for option in fields(ColumnOptions) if getattr(options, option.name) is not None)
-        if name := next(given, None if options.prior_model == PriorOptions.prior_model else "prior_model"):
+        needs_file = uses_effects(options.prior_model) or not (
+            options.prior_model == PriorOptions.prior_model or getattr(options, "prior_curve", None)
+        )
+        if name := next(given, "prior_model" if needs_file else None):
             raise InputError(f"--{name.replace('_', '-')} is about a prior file. Name one with --prior.")
         return None
     file = open_sumstats(options.prior, named_columns(options), name="The prior", autosomes=autosomes)
@@ -101,7 +109,7 @@ def open_prior(options: PriorOptions, autosomes: int = 22) -> SumstatsFile | Non
 
 def read_prior(file: SumstatsFile, model: str, source: GenotypeSource, build: str | None, threads: int) -> PriorTable:
     """The file meets every variant of the genotypes, so that no variant filter can change another's prior."""
-    index, with_effects = _index_variants(source, file.autosomes, threads), uses_effects(model)
+    (index, known), with_effects = _index_variants(source, file.autosomes, threads), uses_effects(model)
     columns = ["variant", "flags", "frequency", "z", *(["standard_error", "n"] if with_effects else [])]
     read = file.read(
         extras=["n"] if with_effects else [], narrow=lambda rows: index.locate(rows).select(columns), threads=threads
@@ -113,7 +121,9 @@ def read_prior(file: SumstatsFile, model: str, source: GenotypeSource, build: st
     counts = alignment.counts | {reason: count + alignment.counts.get(reason, 0) for reason, count in counts.items()}
     logger.info("Prior %s (%s): %s.", file.name, file.dialect.name, describe_counts(counts))
     if (found := len(alignment.variants)) < _FEW_MATCHED * min(len(index), read.count):
-        cause = explain_few_matches(file.read(narrow=lambda rows: rows.head(20)).rows, index, counts, "the genotypes")
+        cause = explain_few_matches(
+            file.read(narrow=lambda rows: rows.head(_EXAMPLES)).rows, known, counts, "the genotypes"
+        )
         if not found:
             raise InputError(f"No variant gets a prior from {file.name} ({describe_counts(counts)}). {cause}")
         logger.warning("Only %s variants get a prior from %s. %s", f"{found:,}", file.name, cause)
@@ -129,28 +139,35 @@ def read_prior(file: SumstatsFile, model: str, source: GenotypeSource, build: st
     )
 
 
-def _index_variants(source: GenotypeSource, autosomes: int, threads: int) -> VariantIndex:
-    """With the frequencies that tell the strand of A/T and C/G variants, and expose mislabelled alleles."""
+def _index_variants(source: GenotypeSource, autosomes: int, threads: int) -> tuple[VariantIndex, pl.DataFrame]:
+    """With some examples. The dosages tell the strand of A/T and C/G variants, and expose mislabelled alleles."""
     everyone = PeopleSubset(np.arange(source.people.height), source.people.height)
 
-    def load(part: Part) -> pl.DataFrame:
+    def load(part: Part) -> tuple[np.ndarray, np.ndarray, np.ndarray, pl.DataFrame]:
         block = part.load()
-        counts = count_alleles(block.genotypes, everyone)
-        frequency = np.where(counts.called > 0, counts.mean / 2, 0.5).astype(np.float32)
-        return as_sites(block.variants, autosomes).with_columns(frequency=frequency)
+        sites, counts = as_sites(block.variants, autosomes), count_alleles(block.genotypes, everyone)
+        dosage = np.where(counts.called > 0, counts.mean, 1).astype(np.float32)
+        return (
+            hash_names(sites),
+            sites["place"].to_numpy(),
+            dosage,
+            pl.DataFrame(sites.head(1).to_dicts(), sites.schema),
+        )
 
-    sites = pl.concat(ordered_map(load, source.parts(part_size(source)), threads))
-    if not sites["place"].is_sorted():
-        sites = sites.sort("place", maintain_order=True)
-    return VariantIndex(sites.drop("frequency"), sites["frequency"].to_numpy())
+    *arrays, examples = zip(*ordered_map(load, source.parts(part_size(source)), threads), strict=True)
+    columns = [np.concatenate(parts, axis=-1) for parts in arrays]
+    if (columns[1][1:] < columns[1][:-1]).any():
+        order = np.argsort(columns[1], kind="stable")
+        columns = [column.take(order, axis=-1) for column in columns]
+    return VariantIndex(*columns), pl.concat(examples)
 
 
 def _implied_sd(rows: pl.DataFrame, index: VariantIndex) -> float | None:
     """A standard error is about SD / sqrt(2 p q n). Our frequencies stand in where the file has none."""
     rows = rows.filter(pl.col("variant") >= 0)
     rows = rows.gather_every(rows.height // _ROWS_FOR_SCALE + 1)
-    assert index.frequency is not None
-    frequency = rows["frequency"].fill_null(pl.Series(index.frequency[rows["variant"].to_numpy()]))
+    assert index.dosage is not None
+    frequency = rows["frequency"].fill_null(pl.Series(index.dosage[rows["variant"].to_numpy()] / 2))
     squares = rows["standard_error"] ** 2 * rows["n"] * 2 * frequency * (1 - frequency)
     squares = squares.filter(squares > 0)
     return float(np.sqrt(np.median(squares.to_numpy()))) if len(squares) else None

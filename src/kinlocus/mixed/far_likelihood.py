@@ -1,0 +1,60 @@
+"""The likelihood of a trait with levels, out to effects of a thousand.
+
+A heavy-tailed prior leaves weight there when no carrier speaks against the effect. The measured curve drifts so far
+out, since relatives are treated as Gaussian. But the true one is concave, and its final slope can be counted.
+"""
+
+import math
+
+import numpy as np
+
+from kinlocus.kernels.informed_posterior import Tabulated, log_likelihoods
+from kinlocus.kernels.posterior import TABLE_STEP, Curves, Setting
+from kinlocus.mixed import likelihood
+from kinlocus.mixed.conditional import CUT_PRIOR_SD
+from kinlocus.mixed.null import NullModel
+
+_KNOTS = np.sinh(TABLE_STEP * (np.arange(48) + 0.5))
+_MEASURED = 20
+REACH = _KNOTS[-2]
+"""In units of the stretch, as the knots are."""
+_NO_CARRIER = 0.5
+
+
+def tabulate(null: NullModel, setting: Setting, curves: Curves, centred: np.ndarray, means: np.ndarray) -> Tabulated:
+    """`curves` are summed person by person, and `centred` are the [variants, people] genotypes."""
+    knots, data = _KNOTS * setting.stretch, null.data
+    # By here a carrier of the least likely level has all but reached it.
+    counts = np.bincount(data.response)
+    settled = setting.stretch * (4.5 + math.log(counts.sum() / counts[[0, -1]].min()))
+    gaps, is_far = np.diff(knots), knots[:-1] > settled
+    # The cut points must follow the mean of the genotypes, against their prior.
+    cut_prior_variance = (CUT_PRIOR_SD * likelihood.stretch(null.fit.state.sigma**2)) ** 2 / (data.level_count - 1)
+    drag = np.outer(np.minimum(means, 2 - means) ** 2 / (2 * cut_prior_variance), np.maximum(knots**2 - settled**2, 0))
+
+    measured = log_likelihoods(curves, setting, np.r_[-knots[:_MEASURED], knots[:_MEASURED]])
+    sides = []
+    for values, against in zip(np.split(measured, 2, axis=1), _against(null, centred, means)[:, :, None], strict=True):
+        slopes = np.pad(np.diff(values) / gaps[: _MEASURED - 1], ((0, 0), (0, len(knots) - _MEASURED)), mode="edge")
+        slopes[:, is_far] = np.minimum.accumulate(slopes[:, is_far], axis=1)
+        must_fall = (knots[:-1] >= knots[_MEASURED - 1]) | (is_far & (against < _NO_CARRIER))
+        slopes = np.maximum(np.where(must_fall, np.minimum(slopes, -np.minimum(against, 1)), slopes), -against)
+        sides.append(np.cumsum(np.c_[values[:, 0], slopes * gaps], axis=1) - drag)
+    values = np.ascontiguousarray(np.c_[sides[0][:, ::-1], sides[1]])
+    return Tabulated(values, setting.stretch, -TABLE_STEP * (len(knots) - 0.5), TABLE_STEP)
+
+
+def is_level(null: NullModel, centred: np.ndarray, means: np.ndarray, effect: float) -> bool:
+    """Whether one variant's likelihood never falls on the side of `effect`."""
+    return bool(_against(null, centred[None], means)[int(effect > 0), 0] < _NO_CARRIER)
+
+
+def _against(null: NullModel, centred: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """The steepest that the log likelihood can fall toward minus and plus infinity: [2, variants].
+
+    It is the number of rarer alleles in people who are not at the level to which they are pushed.
+    """
+    levels, is_rarer = null.data.response, means <= 1
+    others = np.array([levels > 0, levels < null.data.level_count - 1], dtype=float)
+    carried = others @ centred.T + np.outer(others.sum(axis=1), means)
+    return np.maximum(np.where(is_rarer, carried, (2 * others.sum(axis=1)[:, None] - carried)[::-1]), 0)

@@ -1,0 +1,125 @@
+"""Posteriors under each variant's own prior, from the cheapest form of the likelihood that reaches them."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from kinlocus.kernels import informed_posterior
+from kinlocus.kernels.informed_posterior import NOT_TABULATED, Beliefs, Informed, Tabulated
+from kinlocus.kernels.packed import PeopleSubset
+from kinlocus.kernels.posterior import Curves, Setting
+from kinlocus.mixed import far_likelihood
+from kinlocus.mixed.departure import Departures
+from kinlocus.mixed.large_effects import LargeEffects
+from kinlocus.mixed.likelihood_curves import Meter, Variants, batches
+from kinlocus.mixed.null import NullModel
+from kinlocus.mixed.priors import MODELS, Priors
+
+_WHOLE_MATRIX_FROM = 2.5
+"""Standard errors from zero, beyond which a compressed matrix's error in the information would show."""
+_REFIT_KNOTS = 128
+_LONG_TAIL = 3.0
+
+
+class Worksheet:
+    """The rows of `Informed` for some variants, and how far the search for each has come."""
+
+    def __init__(self, priors: Priors, setting: Setting) -> None:
+        count = len(priors.centre)
+        self.priors, self._setting = priors, setting
+        self.table = np.full((len(Informed._fields), count), np.nan)
+        self.rung, self.is_whole = np.full(count, -1), np.zeros(count, bool)
+        self.mode, self.information = np.full((2, count), np.nan)
+
+    def attempt(self, rows: np.ndarray, curves: Curves, rung: int, is_whole: bool) -> None:
+        if not (known := ~np.isnan(self.priors.centre[rows])).all():
+            rows, curves = rows[known], curves.take(known)
+        score, information = (array[:, self._setting.centre] for array in (curves.score, curves.information))
+        self.mode[rows], self.information[rows] = score / information, information
+        self.rung[rows], self.is_whole[rows] = rung, is_whole
+        self.table[:, rows] = self.summarise(rows, curves, -curves.reach, curves.reach)
+
+    def summarise(
+        self, rows: np.ndarray, curves: Curves, least: np.ndarray, most: np.ndarray, table: Tabulated = NOT_TABULATED
+    ) -> np.ndarray:
+        model, centre, spread = self.priors.take(rows)
+        beliefs = Beliefs(MODELS[model], centre, spread, self.mode[rows], self.information[rows], least, most)
+        return informed_posterior.summarise(curves, self._setting, beliefs, table)
+
+
+class InformedScanner:
+    """The part of a `Scanner` that follows posteriors to where the data alone would not have led it."""
+
+    def __init__(
+        self,
+        null: NullModel,
+        people: PeopleSubset,
+        setting: Setting,
+        meters: tuple[Meter, Meter],
+        departures: Departures | None,
+        large_effects: Callable[[], LargeEffects],
+        large_z: float,
+    ) -> None:
+        self._null, self._people, self._setting, self._departures = null, people, setting, departures
+        self._bulk, self._whole = meters
+        self._large_effects, self._large_z = large_effects, large_z
+
+    def complete(self, sheet: Worksheet, variants: Variants, z: np.ndarray) -> None:
+        """`z` is from the data alone, and NaN for a variant that is not tested."""
+        found, wanted = Informed(*sheet.table), ~np.isnan(sheet.priors.centre) & ~np.isnan(z)
+        sheet.is_whole |= sheet.rung < 0
+        self._climb(sheet, variants, wanted & ~sheet.is_whole, is_whole=False)
+        pulled = ~sheet.is_whole & (np.abs(found.mean) * np.sqrt(sheet.information) > _WHOLE_MATRIX_FROM)
+        sheet.is_whole[pulled], sheet.table[:, pulled] = True, np.nan
+        sheet.rung[pulled] -= 1
+        self._climb(sheet, variants, wanted & sheet.is_whole, is_whole=True)
+
+        if self._departures:
+            for rows in batches(wanted & np.isnan(found.mean), len(self._people)):
+                some = variants.take(rows)
+                curves = self._whole.tabulate(some)
+                table = far_likelihood.tabulate(
+                    self._null, self._setting, curves, some.centred(self._people), some.means
+                )
+                ends = np.full(len(rows), far_likelihood.REACH * table.unit)
+                sheet.table[:, rows] = sheet.summarise(rows, curves, -ends, ends, table)
+
+        # How far the posterior lies from zero, in the units of z. The likelihood's fall bounds it where that is slow.
+        fall = np.sqrt(np.maximum(z**2 - 2 * found.mean_log_likelihood - 1, 0))
+        distance = np.minimum(np.abs(found.mean) * np.sqrt(sheet.information), np.abs(z) + fall)
+        for row in np.flatnonzero(wanted & (np.fmax(distance, np.abs(z)) > self._large_z)):
+            self._refit(sheet, int(row), variants.take(np.array([row])))
+        sheet.table[:, ~wanted] = np.nan
+
+    def _climb(self, sheet: Worksheet, variants: Variants, wanted: np.ndarray, *, is_whole: bool) -> None:
+        meter = self._whole if is_whole else self._bulk
+        for rung, expansion in enumerate(meter.ladder):
+            if (rows := np.flatnonzero(wanted & np.isnan(sheet.table[0]) & (sheet.rung < rung))).size:
+                curves = meter.measure(variants.take(rows), expansion).curves
+                if self._departures:
+                    self._departures.refit_gaps(curves, self._null.centre)
+                sheet.attempt(rows, curves, rung, is_whole)
+
+    def _refit(self, sheet: Worksheet, row: int, variant: Variants) -> None:
+        """The likelihood with the rest of the model refitted, from zero to beyond both the data and the posterior."""
+        rows, so_far, unit = np.array([row]), Informed(*sheet.table[:, row]), self._setting.stretch
+        if self._departures and not so_far.sd < _LONG_TAIL * unit:
+            return
+        genotypes, curves = variant.centred(self._people)[0], self._whole.measure(variant, None).curves
+        if self._departures and far_likelihood.is_level(self._null, genotypes, variant.means, float(so_far.mean)):
+            return
+        sd = max(sheet.information[row] ** -0.5, so_far.sd)
+        for margin in (9 * sd, 25 * sd, 70 * sd):
+            ends = np.array(
+                [min(0, sheet.mode[row], so_far.mean) - margin, max(0, sheet.mode[row], so_far.mean) + margin]
+            )
+            first, last = np.arcsinh(ends / unit)
+            places, step = np.linspace(first, last, _REFIT_KNOTS, retstep=True)
+            values = self._large_effects().log_likelihood(genotypes, places, unit)
+            if np.isnan(values).any():
+                return
+            summary = sheet.summarise(rows, curves, ends[:1], ends[1:], Tabulated(values[None], unit, first, step))
+            if not math.isnan(summary[0, 0]):
+                sheet.table[:, rows] = summary
+                return

@@ -1,0 +1,146 @@
+"""A variant's likelihood at one genetic variance, with the covariates, cut points and residual scale refitted."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kinlocus.mixed import likelihood
+from kinlocus.mixed.conditional import Data, Fit, cavity, scale_freedom
+
+# A peak's shape is measured at these distances, in SDs.
+KNOTS = np.array([-6.5, -4.0, -2.0, 2.0, 4.0, 6.5])
+
+
+class Peak(NamedTuple):
+    """A log likelihood ratio, less the prior's penalty, around its mode."""
+
+    mode: float
+    sd: float
+    height: float
+    heights_at_knots: np.ndarray
+
+
+class LevelProfile:
+    """The likelihood in the effect, the coefficients and the gaps, for a trait with levels at one variance."""
+
+    def __init__(self, data: Data, fit: Fit) -> None:
+        self.fit, self._own = fit, fit.precision.blocks.diagonal()
+        mean, self._variance = cavity(fit.state.noise, fit.state.working, fit.residual, self._own)
+        self._edges = np.array(likelihood.level_edges(data.response, fit.state.cuts)) - mean
+        self._at_rest = likelihood.log_likelihood(self._edges[0], self._edges[1], self._variance)
+
+        self._offsets = np.c_[data.design, -fit.gap_shift]
+        weighted = fit.precision.blocks @ self._offsets
+        self._shifts = weighted / self._own[:, None]
+        gap_moves = np.array(likelihood.edge_slopes(data.response, data.level_count)) - fit.gap_shift
+        self._moves = np.pad(gap_moves, ((0, 0), (0, 0), (data.design.shape[1], 0))) - self._shifts
+        prior = np.diag(np.r_[1 / fit.precision.prior_variance, fit.state.gaps**-2.0])
+        self._curvature = (self._offsets - self._shifts).T @ weighted + prior
+
+    def peak(self, genotypes: np.ndarray, weighted: np.ndarray, prior_precision: float) -> Peak | None:
+        surface = self._surface(genotypes, weighted, prior_precision)
+        top = surface.climb(np.zeros(len(surface.tilt)), 0, (np.zeros(()), self._at_rest))
+        if top is None:
+            return None
+        sd = np.sqrt(top.covariance[0, 0])
+        at_knots = surface.evaluate(top.point + np.outer(KNOTS, top.covariance[0] / sd))[0]
+        return Peak(top.point[0], sd, top.height, at_knots)
+
+    def heights(self, genotypes: np.ndarray, weighted: np.ndarray, effects: np.ndarray) -> np.ndarray:
+        """The log likelihood ratio at ascending effects; NaN where the other parameters find no peak."""
+        surface, heights = self._surface(genotypes, weighted, 0.0), np.full(len(effects), np.nan)
+        at_rest = surface.curvature - self._at_rest.hessian(*surface.moves)
+        for outward in (np.flatnonzero(effects >= 0), np.flatnonzero(effects < 0)[::-1]):
+            point, hessian = np.zeros(len(surface.tilt)), at_rest
+            for index in outward:
+                follow = np.r_[1, -np.linalg.solve(hessian[1:, 1:], hessian[1:, 0])]
+                start = point + (effects[index] - point[0]) * follow
+                if (top := surface.climb(start, 1, surface.evaluate(start))) is None:
+                    break
+                point, hessian, heights[index] = top.point, top.hessian, top.height
+        return heights
+
+    def _surface(self, genotypes: np.ndarray, weighted: np.ndarray, prior_precision: float) -> "_Surface":
+        shifts = weighted / self._own
+        moves = np.concatenate([np.broadcast_to(-shifts[:, None], (2, len(shifts), 1)), self._moves], axis=2)
+        border = np.r_[(genotypes - shifts) @ weighted + prior_precision, weighted @ (self._offsets - self._shifts)]
+        curvature = np.block([[border], [border[1:, None], self._curvature]])
+        # At the null fit only the effect has a slope.
+        tilt = -self._at_rest.gradient(*moves)
+        tilt[0] += genotypes @ self.fit.residual
+        return _Surface(self._edges, self._variance, self._at_rest.value, moves, curvature, tilt, self.fit.state.sigma)
+
+
+class _Top(NamedTuple):
+    point: np.ndarray
+    height: float
+    hessian: np.ndarray
+    """Negated, in every parameter."""
+    covariance: np.ndarray
+    """Of the parameters that were free."""
+
+
+class _Surface(NamedTuple):
+    """One variant's log likelihood ratio. A point is the effect, and then the moves of the other parameters."""
+
+    edges: np.ndarray
+    variance: np.ndarray
+    at_rest: np.ndarray
+    moves: np.ndarray
+    curvature: np.ndarray
+    tilt: np.ndarray
+    sigma: float
+
+    def evaluate(self, points: np.ndarray) -> tuple[np.ndarray, likelihood.LogLikelihood]:
+        lower, upper = (edge + points @ move.T for edge, move in zip(self.edges, self.moves, strict=True))
+        terms = likelihood.log_likelihood(lower, upper, self.variance)
+        rest = ((self.tilt - points @ self.curvature / 2) * points).sum(axis=-1)
+        return (terms.value - self.at_rest).sum(axis=-1) + rest, terms
+
+    def climb(self, point: np.ndarray, held: int, there: tuple[np.ndarray, likelihood.LogLikelihood]) -> _Top | None:
+        """Newton's method in all but the first `held` parameters."""
+        height, terms = there
+        for _ in range(40 if np.isfinite(height) else 0):
+            hessian = self.curvature - terms.hessian(*self.moves)
+            covariance = np.linalg.inv(hessian[held:, held:])
+            gradient = terms.gradient(*self.moves) + self.tilt - self.curvature @ point
+            step = np.r_[np.zeros(held), covariance @ gradient[held:]]
+            if not (covariance[0, 0] > 0 and gradient @ step >= 0):
+                return None
+            if gradient @ step < (0.05 if held else 1e-3):
+                return _Top(point + step, float(height + gradient @ step / 2), hessian, covariance)
+            step /= max(1, np.abs(self.moves @ step).max() / (3 + self.sigma))
+            while not (trial := self.evaluate(point + step))[0] >= height - 1e-6:
+                step /= 2
+            point, (height, terms) = point + step, trial
+        return None
+
+
+class ScaleProfile:
+    """The same for a quantitative trait, where the residual scale integrates out."""
+
+    def __init__(self, data: Data, fit: Fit) -> None:
+        self.fit, self._freedom = fit, scale_freedom(fit)
+
+    def peak(self, genotypes: np.ndarray, weighted: np.ndarray, prior_precision: float) -> Peak | None:
+        score, information = self._quadratic(genotypes, weighted)
+
+        def variance_left(effect: np.ndarray) -> np.ndarray:
+            return 1 - effect * (2 * score - information * effect) / self._freedom
+
+        def height(effect: np.ndarray) -> np.ndarray:
+            return -(self._freedom * np.log(variance_left(effect)) + prior_precision * effect**2) / 2
+
+        mode = score / information
+        for _ in range(5):
+            mode = score / (information + prior_precision * variance_left(mode))
+        sd = (information / variance_left(mode) + prior_precision) ** -0.5
+        return Peak(mode, sd, float(height(mode)), height(mode + sd * KNOTS))
+
+    def heights(self, genotypes: np.ndarray, weighted: np.ndarray, effects: np.ndarray) -> np.ndarray:
+        score, information = self._quadratic(genotypes, weighted)
+        return -self._freedom / 2 * np.log1p(-effects * (2 * score - information * effects) / self._freedom)
+
+    def _quadratic(self, genotypes: np.ndarray, weighted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        explained = np.square(genotypes @ self.fit.precision.low_rank).sum()
+        return genotypes @ self.fit.residual, genotypes @ weighted - explained
