@@ -1,5 +1,6 @@
 """Runs one command and turns its outcome into messages and an exit code."""
 
+import atexit
 import gc
 import logging
 import signal
@@ -20,6 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         # The default threshold spends a tenth of a short run collecting while libraries load.
         gc.set_threshold(100_000)
+        atexit.register(gc.freeze)  # The collections at exit take half a second once Numba and matplotlib are loaded.
     try:
         return _run(sys.argv[1:] if arguments is None else arguments)
     except InputError as error:

@@ -27,8 +27,7 @@ def pieces(stream: IO[bytes], layout: Layout) -> Iterator[tuple[bytes, int, int]
     """Whole lines of data, with the number of the first and how many there are."""
     stream.read(layout.offset)
     first_line = layout.first_line
-    while piece := stream.read(PIECE_BYTES):
-        piece += stream.readline()
+    while piece := _whole_lines(stream):
         if b'"' in piece and _count(piece, '"') % 2:  # a quoted cell may hold line ends
             while (line := stream.readline()) and line.count(b'"') % 2 == 0 and len(piece) < PIECE_BYTES + (1 << 14):
                 piece += line
@@ -38,6 +37,17 @@ def pieces(stream: IO[bytes], layout: Layout) -> Iterator[tuple[bytes, int, int]
         lines = _count(piece, "\n") + (not piece.endswith(b"\n"))
         yield piece, first_line, lines
         first_line += lines
+
+
+def _whole_lines(stream: IO[bytes]) -> bytes:
+    if not isinstance(getattr(stream, "raw", None), io.FileIO) or not stream.seekable():
+        return stream.read(PIECE_BYTES) + stream.readline()
+    # In a plain file, finding the end first saves a copy of the piece.
+    start = stream.tell()
+    stream.seek(start + PIECE_BYTES)
+    size = PIECE_BYTES + len(stream.readline())
+    stream.seek(start)
+    return stream.read(size)
 
 
 def _count(piece: bytes, character: str) -> int:
