@@ -207,6 +207,12 @@ def test_rare_variants_are_calibrated_with_few_cases():
     assert 0.55 < passed / tested / 0.002 < 1.35
 
 
+@pytest.mark.parametrize("trait", TRAITS)
+def test_chi_square_averages_one_in_a_small_cohort(trait):
+    data = sibships([5] * 40, 20_000, seed=12, frequencies=(0.2, 0.5))
+    assert np.mean(z_of(scan(null_of(data, trait), data.genotypes)) ** 2) == pytest.approx(1, abs=0.03)
+
+
 @pytest.mark.parametrize("trait", ["stage", "case"])
 def test_beta_is_on_the_scale_of_plain_regression(trait):
     data = sibships([4] * 1200, 1, seed=9, sigma=2.0, frequencies=(0.3, 0.3), effect=1.5)

@@ -43,3 +43,17 @@ def student_z(signed_root_share: np.ndarray, freedom: float) -> np.ndarray:
 
 def log10_p(z: np.ndarray) -> np.ndarray:
     return np.minimum(special.log_ndtr(-np.abs(z)) / np.log(10) + np.log10(2), 0)
+
+
+def variance_factor(fit: Fit, law: saddlepoint.ScoreLaw) -> float:
+    """The score's variance over random genotypes, as a multiple of the model's.
+
+    The priors hold sigma below its maximum-likelihood value, which alone would inflate chi-square by 2 to 5%.
+    """
+    if not fit.state.sigma:
+        return 1.0
+    varying = fit.data.typical or fit.data.kinship
+    expected = law.cumulants[:, 0].sum(dtype=float)
+    modelled = fit.precision.trace_with(varying) * expected / fit.precision.diagonal.sum()
+    # A matrix that the model all but absorbs, such as one of a few groups, says little about how genotypes vary.
+    return 1 + float(fit.residual @ (varying @ fit.residual) - modelled) / max(modelled, expected / 2)

@@ -83,6 +83,7 @@ class Scanner:
         self._departures = Departures(data, fit) if data.level_count else None
         if self._departures:
             self._law = calibration.score_law(fit)
+            self._variance_factor = calibration.variance_factor(fit, self._law)
             # P_ii depends on the person's own level, and so grows with the score. The test uses its expectation.
             excess = self._law.cumulants[:, 0] - fit.precision.diagonal
         else:
@@ -150,7 +151,7 @@ class Scanner:
                 _update_summary(table, chosen, posterior.summarise(curves, self._setting))
             for chosen in self._batches(np.abs(z) > calibration.SADDLEPOINT_FROM):
                 shifts = self._whole.measure(variants.take(chosen), None).shifts
-                score, variance = found.score[chosen], found.variance[chosen]
+                score, variance = found.score[chosen], found.variance[chosen] * self._variance_factor
                 z[chosen] = calibration.saddlepoint_z(self._law, shifts, score, variance, self._setting.stretch)
         for chosen in self._batches(np.abs(z) > self._large_z()):
             refitted = self._refit(variants.take(chosen), found.score[chosen], found.variance[chosen])
@@ -195,7 +196,7 @@ class Scanner:
 
     def _z(self, score: np.ndarray, variance: np.ndarray) -> np.ndarray:
         if self._departures:
-            return score / np.sqrt(variance)
+            return score / np.sqrt(variance * self._variance_factor)
         freedom = len(self._people) - self._null.data.fixed_count - 1
         return calibration.student_z(score / np.sqrt(variance * self._squared_residuals), freedom)
 
