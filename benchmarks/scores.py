@@ -2,7 +2,7 @@
 
     python benchmarks/scores.py [--work DIR] [CASE ...]
 
-The inputs are simulated once into the work folder (about 9 GB for all cases). Each time is the best of a few whole
+The inputs are simulated once into the work folder (about 10 GB for all cases). Each time is the best of a few whole
 processes, taken in turn with the yardstick's. The exit code is 1 if a large case misses its target.
 """
 
@@ -21,6 +21,7 @@ SCANS = {"scan-small": (100, 1000, 200_000), "scan": (1738, 6000, 7_000_000), "s
 """Traits, weights of each, and rows of the GWAS."""
 BUILDS = {"build-small": (10, 100_000), "build": (50, 1_000_000)}
 """Traits, and rows of each GWAS."""
+PLINK = "plink1.9 --clump-snp-field variant_id --clump-field p_value --clump-p1 0.01 --clump-r2 0.1 --clump-kb 1000"
 PARSE = """
 import pathlib, sys, time, polars
 start = time.perf_counter()
@@ -111,44 +112,23 @@ def scan(case: str, folder: Path, repeats: int, earlier: dict[str, Timing]) -> b
     return True
 
 
-def build(case: str, folder: Path, repeats: int, with_plink: bool) -> bool:
+def build(case: str, folder: Path, repeats: int, plink_traits: int) -> bool:
     manifest, panel, out = folder / "manifest.tsv", folder / "panel", folder / "out"
-    files = sorted((folder / "gwas").iterdir())
+    files, options = sorted((folder / "gwas").iterdir()), ["--manifest", manifest, "--bfile", panel, "--out", out]
     commands = {
-        "library build, command line": [
-            *KINLOCUS,
-            "library",
-            "build",
-            "--manifest",
-            manifest,
-            "--bfile",
-            panel,
-            "--out",
-            out,
-        ],
+        "library build, command line": [*KINLOCUS, "library", "build", *options],
         "library build, Python": python(f"kinlocus.library_build(manifest={str(manifest)!r}, bfile={str(panel)!r})"),
     }
     best = compare(case, commands, files, out, repeats)
     ours = best["library build, command line"].wall
     to_parse, to_plink = ours / best["polars parse, whole process"].wall, float("nan")
-    if with_plink and shutil.which("plink1.9"):
-        fields = ["--clump-snp-field", "variant_id", "--clump-field", "p_value"]
-        settings = [
-            "--clump-p1",
-            0.01,
-            "--clump-p2",
-            0.01,
-            "--clump-r2",
-            0.1,
-            "--clump-kb",
-            1000,
-            "--out",
-            folder / "plink",
-        ]
-        each = [timed(["plink1.9", "--bfile", panel, "--clump", file, *fields, *settings]) for file in files]
-        walls, cpus, peaks = zip(*each, strict=True)
-        show(case, "plink 1.9 --clump, each in turn", Timing(sum(walls), sum(cpus), max(peaks)))
-        to_plink = sum(walls) / ours
+    if plink_traits and shutil.which("plink1.9"):
+        command = [*PLINK.split(), "--bfile", panel, "--out", folder / "plink", "--clump"]
+        walls, cpus, peaks = zip(*(timed([*command, file]) for file in files[:plink_traits]), strict=True)
+        scale = len(files) / len(walls)
+        plink = Timing(scale * sum(walls), scale * sum(cpus), max(peaks))
+        show(case, f"plink 1.9, from {len(walls)} of {len(files)} traits", plink)
+        to_plink = plink.wall / ours
     claim = f"{to_plink:.1f} times as fast as plink (at least 5), or {to_parse:.1f} times the parse (at most 1.5)"
     return case != "build" or verdict(case, claim, to_plink >= 5 or to_parse <= 1.5)
 
@@ -158,7 +138,7 @@ def main() -> int:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join([*SCANS, *BUILDS]))
     parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "kinlocus-benchmarks"))
     parser.add_argument("--repeats", type=int, default=3, help="0 only prepares the inputs")
-    parser.add_argument("--no-plink", action="store_true")
+    parser.add_argument("--plink-traits", type=int, default=10, help="plink's time is scaled up from this many traits")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - {*SCANS, *BUILDS}:
         parser.error(f"unknown case {unknown.pop()}")
@@ -167,7 +147,7 @@ def main() -> int:
     passed = [
         scan(case, folder, arguments.repeats, scans)
         if case in SCANS
-        else build(case, folder, arguments.repeats, not arguments.no_plink)
+        else build(case, folder, arguments.repeats, arguments.plink_traits)
         for case, folder in folders.items()
         if arguments.repeats
     ]

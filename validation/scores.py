@@ -18,7 +18,8 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from scores_simulations import Check, simulations
+from checks import Check, report
+from scores_simulations import simulations
 
 import kinlocus
 
@@ -97,15 +98,8 @@ def main() -> int:
     parser.add_argument("--out", type=Path, help="folder for a figure of the simulations")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
-    failed = False
     with tempfile.TemporaryDirectory() as work:
-        for check in checks(arguments.data, Path(work), arguments.out):
-            if isinstance(check, str):
-                print(f"SKIP  {check}")
-                continue
-            print(f"{'PASS' if check.holds else 'FAIL'}  {check.name}: {check.measured} [{check.rule}]", flush=True)
-            failed |= not check.holds
-    return int(failed)
+        return report(checks(arguments.data, Path(work), arguments.out))
 
 
 if __name__ == "__main__":

@@ -7,10 +7,10 @@ individuals, and tested once by regression on their scores and once by `bwas` fr
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from checks import Check
 from scipy import stats
 
 import kinlocus
@@ -25,13 +25,6 @@ from kinlocus.workflows.simulated_variants import variant_table
 PEOPLE, PANEL, VARIANTS, TRAITS, DRAWS = 62_313, 503, 20_000, 100, 100
 EFFECTS = (0.005, 0.008, 0.01, 0.015, 0.02)
 CRITICAL = stats.norm.isf(0.025)
-
-
-class Check(NamedTuple):
-    name: str
-    measured: str
-    rule: str
-    holds: bool
 
 
 @dataclass
