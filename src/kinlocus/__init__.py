@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from kinlocus.workflows.library_build import library_build as library_build
     from kinlocus.workflows.library_import import library_import as library_import
     from kinlocus.workflows.mcmc import mcmc as mcmc
+    from kinlocus.workflows.score import score as score
     from kinlocus.workflows.simulate_biobank import simulate_biobank as simulate_biobank
     from kinlocus.workflows.simulate_cohort import simulate_cohort as simulate_cohort
     from kinlocus.workflows.sumstats import sumstats as sumstats
@@ -37,6 +38,7 @@ _FUNCTIONS: dict[str, str] = {
     "fit": "fit",
     "badgers": "badgers",
     "bwas": "bwas",
+    "score": "score",
     "library_build": "library_build",
     "library_import": "library_import",
     "library_info": "library",

@@ -58,7 +58,7 @@ def test_the_run_folder_has_counts_and_curves(cli, tmp_path, plain, published):
     published.rename({"beta": "mine"}).write_csv(tmp_path / "prior.csv")
     study = [word for name, value in STUDY.items() for word in (f"--{name.replace('_', '-')}", *np.atleast_1d(value))]
     named, out = [plain["id"][0], plain["id"][-1]], tmp_path / "out"
-    prior = ["--prior", tmp_path / "prior.csv", "--beta-column", "mine", "--prior-curve", *named]
+    prior = ["--prior", tmp_path / "prior.csv", "--prior-beta-column", "mine", "--prior-curve", *named]
     assert cli("gwas", *study, "--pheno-name", "case", *prior, "--out", out)[0] == 0
     record = json.dumps(json.loads((out / "run.json").read_text()))
     assert '"with_prior": 35, "prior_conflicts": 1' in record
@@ -75,7 +75,7 @@ def test_the_run_folder_has_counts_and_curves(cli, tmp_path, plain, published):
 
 
 def test_a_curve_needs_no_prior_file(plain):
-    curves = run(prior_curve=plain["id"][0], prior_model="z")["case"].prior_curves
+    curves = run(id_column="IID", prior_curve=plain["id"][0], prior_model="z")["case"].prior_curves
     assert curves["prior_z"].to_list() == pytest.approx(np.linspace(-10, 10, 81))
 
 
@@ -96,6 +96,7 @@ def test_effects_follow_the_units_of_a_quantitative_trait():
     ("trait", "change", "message"),
     [
         ("case", lambda table: table.with_columns(z=pl.col("beta") / pl.col("se")).drop("beta", "se"), "only z"),
+        ("case", lambda table: table.rename({"beta": "mine"}), "--prior-beta-column"),
         ("case", lambda table: table.with_columns(n=20), "too small for log odds"),
         ("score", lambda table: table.with_columns(odds_ratio=pl.col("beta").exp()).drop("beta"), "another kind"),
         ("case", lambda table: table.with_columns(id="x" + pl.col("id")), "No variant gets a prior"),
@@ -106,7 +107,7 @@ def test_unusable_priors_are_refused(published, trait, change, message):
         run(trait, prior=change(published), prior_model="effect-hierarchical")
 
 
-@pytest.mark.parametrize("options", [{"prior_model": "z"}, {"beta_column": "b"}])
+@pytest.mark.parametrize("options", [{"prior_model": "z"}, {"prior_beta_column": "b"}])
 def test_prior_options_without_a_file_are_refused(options):
     with pytest.raises(InputError, match="Name one with --prior"):
         run(**options)

@@ -22,6 +22,7 @@ COMMANDS: dict[str, Command] = {
     "library import": Command("library:LibraryImportOptions", "Make a library from ready weights."),
     "library info": Command("library:LibraryInfoOptions", "Describe a library, or export it.", needs_out=False),
     "bwas": Command("bwas:BwasOptions", "Test every score of a library against outcome GWAS."),
+    "score": Command("score:ScoreOptions", "Compute a library's scores for genotyped people."),
     "badgers": Command("bwas:BadgersOptions", "Run the original BADGERS' command line.", needs_out=False),
     "simulate biobank": Command("simulate_biobank:SimulateBiobankOptions", "Simulate a panel and linked GWAS."),
     "simulate cohort": Command("simulate_cohort:SimulateCohortOptions", "Simulate families, genotypes and traits."),

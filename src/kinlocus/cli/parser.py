@@ -20,6 +20,7 @@ _HEADINGS = {
     "PhenotypeOptions": "Traits and covariates",
     "VariantFilterOptions": "Variant filters",
     "PriorOptions": "Priors",
+    "PriorColumnOptions": "Columns of the prior file",
     "ColumnOptions": "Columns of the summary statistics",
     "RunOptions": "Run",
 }

@@ -1,6 +1,9 @@
 """A published GWAS, aligned to the variants of the genotypes."""
 
 import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -87,26 +90,39 @@ class PriorTable:
             )
 
 
+@contextmanager
+def _own_flags() -> Iterator[None]:
+    """The reader's messages name the column options as `kinlocus sumstats` has them."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(re.sub(r"--([a-z\d-]+-column)\b", r"--prior-\1", str(error))) from None
+
+
 def open_prior(options: PriorOptions, autosomes: int = 22) -> SumstatsFile | None:
     """Checks the options and the file's header, which is quick."""
     if not options.prior_sd >= _SMALLEST_PRIOR_SD:
         raise InputError(
             f"--prior-sd is {options.prior_sd}. Give {_SMALLEST_PRIOR_SD} or more, or inf for the flat prior."
         )
+    named = {option.name: getattr(options, f"prior_{option.name}") for option in fields(ColumnOptions)}
+    columns = named_columns(ColumnOptions(**named))
     if options.prior is None:
-        given = (option.name for option in fields(ColumnOptions) if getattr(options, option.name) is not None)
+        given = (f"prior_{quantity}_column" for quantity in columns)
         needs_file = uses_effects(options.prior_model) or not (
             options.prior_model == PriorOptions.prior_model or getattr(options, "prior_curve", None)
         )
         if name := next(given, "prior_model" if needs_file else None):
             raise InputError(f"--{name.replace('_', '-')} is about a prior file. Name one with --prior.")
         return None
-    file = open_sumstats(options.prior, named_columns(options), name="The prior", autosomes=autosomes)
+    with _own_flags():
+        file = open_sumstats(options.prior, columns, name="The prior", autosomes=autosomes)
     if uses_effects(options.prior_model) and file.dialect.scale == STANDARDISED:
         raise InputError(f"--prior-model {options.prior_model} needs effects, but {file.name} has only z. {_USE_Z}")
     return file
 
 
+@_own_flags()
 def read_prior(file: SumstatsFile, model: str, source: GenotypeSource, build: str | None, threads: int) -> PriorTable:
     """The file meets every variant of the genotypes, so that no variant filter can change another's prior."""
     (index, known), with_effects = _index_variants(source, file.autosomes, threads), uses_effects(model)
