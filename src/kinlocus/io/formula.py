@@ -25,6 +25,7 @@ _NAME = re.compile(r"`(?P<quoted>[^`]+)`|(?<![\w.])(?P<plain>[^\W\d][\w.]*)(?P<c
 _PLACEHOLDER = re.compile(r"\bv\d+\b")
 _RANDOM_TERM = re.compile(r"(?:^|\+)\s*\(([^()|]*)\|([^()]*)\)\s*(?=\+|$)")
 _MOST_TERMS = 1000
+_CANNOT_BE_READ = "cannot be read. Check its brackets and operators."
 
 
 @dataclass(frozen=True)
@@ -145,14 +146,12 @@ class _Parser:
             outside_calls = shorter
         if re.search(r"\w\s*(\^|\*\*)", outside_calls):
             raise _Unreadable("raises a name to a power, which means the name itself. Write a square as I(age^2).")
-        if re.search(r"(\^|\*\*)(?!\s*[23]\s*([-+]|$))", outside_calls) or outside_calls.count("*") > 40:
-            raise _Unreadable("asks for too many interactions. After a sum in brackets give ^2 or ^3.")
-        if max(part.count("*") for part in re.split(r"(?<![*(])\+(?![^()]*\))", outside_calls)) > 7:
-            raise _Unreadable("asks for too many interactions. Multiply fewer terms.")
+        if _most_terms(outside_calls) > 20 * _MOST_TERMS:
+            raise _Unreadable("asks for too many interactions. Multiply fewer terms, or lower the power.")
         try:
             parsed = [term.factors for term in formulaic.Formula(fixed.replace("^", "**"))]
         except (FormulaicError, SyntaxError, ValueError, AttributeError):
-            raise _Unreadable("cannot be read. Check its brackets and operators.") from None
+            raise _Unreadable(_CANNOT_BE_READ) from None
         if not parsed or [factor.expr for factor in parsed[0]] != ["1"]:
             raise _Unreadable("removes the intercept, which every model has. Leave out the 0 or -1.")
         if len(parsed) > _MOST_TERMS:
@@ -176,6 +175,29 @@ class _Parser:
         if not variables:
             raise _Unreadable(f"has the term {label}, which is not a column or arithmetic on columns.")
         return factor
+
+
+def _most_terms(fixed: str) -> float:
+    """A bound on the terms that the algebra goes through, so that an endless expansion is never started."""
+
+    def count(node: ast.expr) -> float:
+        match node:
+            case ast.BinOp(left, ast.Pow(), ast.Constant(int() as power)):
+                return min(count(left) + 0.1, 1e6) ** min(power, 50) + power
+            case ast.BinOp(left, ast.Mult() | ast.Div(), right):
+                return (count(left) + 1) * (count(right) + 1)
+            case ast.BinOp(left, ast.MatMult() | ast.Pow(), right):
+                return count(left) * count(right)
+            case ast.BinOp(left, _, right):
+                return count(left) + count(right)
+            case ast.UnaryOp(_, operand):
+                return count(operand)
+        return 1
+
+    try:
+        return count(ast.parse(" ".join(fixed.replace("^", "**").replace(":", "@").split()), mode="eval").body)
+    except (SyntaxError, RecursionError):
+        raise _Unreadable(_CANNOT_BE_READ) from None
 
 
 def _placeholders(expression: ast.expr) -> list[str]:
