@@ -30,6 +30,8 @@ class Chains:
     steps: float
     """How many a quarter turn should take."""
     knots: np.ndarray
+    safe_steps: float = 0.0
+    """Fewer have lately made a chain diverge or stick, which the mean acceptance gives no warning of."""
     holds_effect: bool = False
     trace: hmc.Trace = field(init=False)
     """Of the last run."""
@@ -47,7 +49,8 @@ class Chains:
         # Rejections grow as the square of the step, until the integrator becomes unstable.
         factor = np.clip(np.sqrt(rejection / _WANTED_REJECTION), 0.5, None) if rejection < 0.8 else 3.0
         is_stuck = self.acceptance.min() < 0.25 or hmc.has_diverged(self.trace.energy_error).any()
-        self.steps = float(np.clip(self.steps_taken * max(factor, 1.4 * is_stuck), _FEWEST_STEPS, 1e5))
+        self.safe_steps = 1.4 * self.steps_taken if is_stuck else 0.93 * self.safe_steps
+        self.steps = float(np.clip(max(self.steps_taken * factor, self.safe_steps), _FEWEST_STEPS, 1e5))
         return rejection < 2 * _WANTED_REJECTION and not is_stuck
 
     def tune_scale(self, heads: np.ndarray, trust: float) -> bool:

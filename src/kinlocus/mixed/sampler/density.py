@@ -44,12 +44,20 @@ def head_parts(target: Target, head: Any) -> Head:
     return split_head(head, target.design.shape[1], target.levels.shape[1], len(target.bases))
 
 
+def _integrates_out(target: Target) -> bool:
+    """A quantitative trait's rows are independent in the basis of a lone component that has a unit for each."""
+    return not target.levels.shape[1] and len(target.bases) == 1 and target.bases[0].units is None
+
+
 def white_size(target: Target) -> int:
-    return sum(len(basis.information) for basis in target.bases)
+    return 0 if _integrates_out(target) else sum(len(basis.information) for basis in target.bases)
 
 
 def log_excess(target: Target, variants: Variants, head: Any, white: Any) -> tuple[Any, Any]:
-    """The log posterior less the standard normal's log density of `white`. Also returns the linear predictor."""
+    """The log posterior less the standard normal's log density of `white`.
+
+    Also returns the linear predictor, which is meant only for a trait with levels.
+    """
     parts, level_count = head_parts(target, head), target.levels.shape[1]
     sds = jnp.exp(parts.log_sds)[target.components]
     widening = stretch((sds**2).sum(axis=0)) if level_count else 1.0
@@ -69,6 +77,10 @@ def log_excess(target: Target, variants: Variants, head: Any, white: Any) -> tup
             score = target.projected_sites @ linear - variants.projected * parts.effect
         gain = sds[place] / (basis.noise_shares @ jnp.concatenate([variances[:1], variances[place + 2 :]]))
         spread = jax.lax.rsqrt(1 + basis.information[:, None] * (gain * sds[place]))
+        if _integrates_out(target):
+            misfits = (score * spread) ** 2 / basis.information[:, None] * (gain / sds[place])
+            total += (jnp.log(spread) - misfits / 2).sum(axis=0)
+            return total - len(score) * parts.log_residual_sd[0], variants.genotypes
         own = white[start : (start := start + len(score))]
         z = spread * (spread * gain * score + own)
         total += (jnp.log(spread) - (z - own) * (z + own) / 2).sum(axis=0)

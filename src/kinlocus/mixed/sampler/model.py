@@ -7,20 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kinlocus.mixed import likelihood
+from kinlocus.mixed.components import Component
 
 
 def stretch(variance: Any) -> Any:
     """The factor c by which random effects stretch the latent scale, for arrays of NumPy or JAX."""
     return (1 + (likelihood.stretch(1) ** 2 - 1) * variance) ** 0.5
-
-
-class Component(NamedTuple):
-    """A random effect with its own SD."""
-
-    levels: np.ndarray
-    """For each row, the index of its person, family or site."""
-    matrix: Any = None
-    """The covariance between units, dense or sparse. None makes them independent."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +21,7 @@ class Model:
     """Level codes from 0, each of them observed, or the values of a quantitative trait."""
     covariates: np.ndarray
     """[rows, columns], with no intercept and no constant column."""
-    components: Sequence[Any]
+    components: Sequence[Component]
     quantitative: bool
 
     @property

@@ -1,6 +1,6 @@
 """A short run without any variant, which finds the sites that whiten the model and a start for every chain."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -38,6 +38,7 @@ class Pilot:
     centre: np.ndarray
     scale: np.ndarray
     steps: float
+    safe_steps: float = 0.0
 
 
 class Layout:
@@ -107,7 +108,7 @@ def run_pilot(
     model: Model, standard_prior: EffectPrior, runner_for: Any, chain_count: int, rng: np.random.Generator
 ) -> Layout:
     """`runner_for` gives the `Runner` of a target that runs `chain_count` chains as one batch."""
-    layout = Layout(model, _first_guess(model))
+    layout = Layout(model, first_guess(model))
     size, rows = len(layout.pilot.centre), len(model.response)
     (variant,) = layout.variants(np.zeros((1, rows)), standard_prior)
     chains = Chains(
@@ -131,10 +132,10 @@ def run_pilot(
         if model.components and (window in (1, 3) or (window > 3 and moved > 0.2)):
             sites = _sites(model, chains.centre, _predictors(runner, chains, model)[np.argsort(layout.rows)])
             layout = Layout(model, Pilot(sites, chains.centre, chains.scale, chains.steps))
-            chains.white = rng.standard_normal(chains.white.shape)
+            chains.white, chains.safe_steps = rng.standard_normal(chains.white.shape), 0
     scale = chains.scale.copy()
     scale[:, 0] = np.eye(size)[0]
-    return Layout(model, replace(layout.pilot, centre=np.r_[0, chains.centre[1:]], scale=scale, steps=chains.steps))
+    return Layout(model, Pilot(layout.pilot.sites, np.r_[0, chains.centre[1:]], scale, chains.steps, chains.safe_steps))
 
 
 def _predictors(runner: Runner, chains: Chains, model: Model) -> np.ndarray:
@@ -163,7 +164,7 @@ def _sites(model: Model, head: np.ndarray, predictors: np.ndarray) -> Sites:
     return Sites(1 / information[:, 0], np.c_[means - shifts @ gaps, -model.design, shifts], _widening(model, head))
 
 
-def _first_guess(model: Model) -> Pilot:
+def first_guess(model: Model) -> Pilot:
     """From the level shares or least squares. The scale errs on the small side, which is the stable one."""
     design, rows, components = model.design, len(model.response), len(model.components)
     if model.quantitative:

@@ -125,8 +125,10 @@ class Sampler:
         scale = np.c_[spread * direction, pilot.scale[:, 1:]]
         position = np.vstack([(starts - mean) / spread, self._rng.standard_normal((len(scale) - 1, count))])
         white = self._rng.standard_normal((white_size(self._layout.target), count), np.float32)
-        chains = Chains(variant, pilot.centre + mean * direction, scale, position, white, pilot.steps, rough.knots())
-        return _Job(chains, rough)
+        centre = pilot.centre + mean * direction
+        return _Job(
+            Chains(variant, centre, scale, position, white, pilot.steps, rough.knots(), pilot.safe_steps), rough
+        )
 
     def _needs_more(self, job: _Job, has_effect: bool) -> bool:
         chains, settings = job.chains, self._settings

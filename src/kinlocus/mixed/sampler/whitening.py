@@ -15,6 +15,7 @@ from kinlocus.mixed.blocks import BlockDiagonal, into_blocks
 from kinlocus.mixed.components import Component
 
 _PROBES = 512
+_LEAST_EIGENVALUE = 1e-9
 
 
 class Term(NamedTuple):
@@ -89,7 +90,7 @@ def _root(blocks: BlockDiagonal, precision: np.ndarray) -> tuple[tuple[np.ndarra
     for span, batch in blocks.spans():
         scale = np.sqrt(precision[span]).reshape(*batch.shape[:2], 1)
         values, vectors = np.linalg.eigh(scale * batch * scale.swapaxes(1, 2))
-        values = values.clip(0)
+        values = values.clip(_LEAST_EIGENVALUE)
         roots.append(vectors * np.sqrt(values)[:, None] / scale)
         informations.append(values.ravel())
     return tuple(roots), np.concatenate(informations)
