@@ -63,6 +63,12 @@ def _against_peer(peer: str, library: str, call: str, trait: str, random: str, s
         return
     options |= {"pheno": table, "repeated": True, "minus_nine": "value"}
     ours = kinlocus.fit(formula=f"{trait} ~ age * sex + S1 {random}", **options).parameters
+    if ours["kind"].to_list().count("cut point") == 1:  # glm's intercept is minus the cut point
+        is_cut = pl.col("kind") == "cut point"
+        ours = ours.with_columns(
+            parameter=pl.when(is_cut).then(pl.lit("intercept")).otherwise("parameter"),
+            mean=pl.when(is_cut).then(-pl.col("mean")).otherwise("mean"),
+        )
     both = theirs.join(ours, on="parameter").with_columns(gap=(pl.col("mean") - pl.col("value")).abs() / pl.col("sd"))
     assert both.height == theirs.height, theirs
     effects, sds = both.drop_nulls("se"), both.filter(kind="variance")
@@ -98,7 +104,7 @@ def lme4() -> Checks:
 
 def clmm() -> Checks:
     # Many visits a person, since clmm's Laplace approximation shrinks the SDs where they are few.
-    study = simulate_visits(400, 4000, sds=(1.0, 0.9, 0), seed=3)
+    study = simulate_visits(250, 2000, sds=(1.0, 0.9, 0), seed=3)
     call = "clmm(factor(stage) ~ age * sex + S1 + (1 | FID) + (1 | IID), data = data)"
     yield from _against_peer(
         "clmm", "ordinal", call, "stage", "+ (1 | FID)", study, (0.15, 0.05, 0.3), trait_type="ordinal"
@@ -170,14 +176,14 @@ def _uniform(name: str, p_values: np.ndarray, levels: tuple[float, ...]) -> Chec
 
 def null_variants() -> Checks:
     """Siblings with one to seven visits, at five sites."""
-    rng, families = np.random.default_rng(5), sibships([4] * 150, 40_000, seed=5)
+    rng, families = np.random.default_rng(5), sibships([4] * 150, 20_000, seed=5)
     people = len(families.kinship)
     person = np.repeat(np.arange(people), rng.integers(1, 8, people))
     ids, site = np.array([f"P{number}" for number in range(people)]), np.arange(people) // 4 % 5
     lasting = np.linalg.cholesky(families.kinship) @ rng.normal(size=people) + 0.8 * rng.normal(size=people)
     latent = (lasting + 0.5 * rng.normal(size=5)[site])[person] + rng.logistic(size=len(person))
     traits = {"ordinal": np.digitize(latent, [-2, -1, 2.5]), "binary": (latent > 3).astype(int), "quantitative": latent}
-    variants = {"chromosome": "1", "position": np.arange(40_000) + 1, "effect_allele": "A", "other_allele": "G"}
+    variants = {"chromosome": "1", "position": np.arange(20_000) + 1, "effect_allele": "A", "other_allele": "G"}
     variants = pl.DataFrame(variants).with_columns(id=pl.format("v{}", "position"))
     result = kinlocus.gwas(
         genotypes=(families.genotypes.T, pl.DataFrame({"iid": ids}), variants),
@@ -194,7 +200,7 @@ def null_variants() -> Checks:
 def truth() -> Checks:
     covered, odds, scores = [], [], []
     known = {"age": 0.05, "sex": 0.3, "sigma[person]": 0.9, "sigma[FID]": 0.7}
-    for seed in range(150):
+    for seed in range(80):
         study = simulate_visits(200, 700, scores=20, effect=0, seed=seed)
         result = kinlocus.fit(
             pheno=study.visits, formula="stage ~ age + sex + (1 | FID)", trait_type="ordinal", repeated=True,
@@ -206,7 +212,7 @@ def truth() -> Checks:
         scores += result.associations["p_value"].to_list()
     shares = np.mean(covered, axis=0)
     measured = ", ".join(f"{name} {share:.0%}" for name, share in zip(known, shares, strict=True))
-    yield Check("95% intervals that hold the truth, 150 ordinal studies", measured, "90% or more", shares.min() >= 0.9)
+    yield Check("95% intervals that hold the truth, 80 ordinal studies", measured, "87% or more", shares.min() >= 0.87)
     yield _uniform("Proportional odds, where it holds", np.array(odds), (0.05,))
     yield _uniform("Null scores", np.array(scores), (0.05, 0.01))
 

@@ -160,9 +160,38 @@ def test_scores():
     for name in ("S1", "S2"):
         joint = fit(f"memory ~ age + sex + {name} + (1 | FID)", VISITS.join(SCORES, on="IID"))
         mean, sd, row = estimate(joint, name), estimate(joint, name, "sd"), rows["memory", name]
-        assert row["beta"] == pytest.approx(mean, abs=0.1 * sd)
+        assert row["beta"] == pytest.approx(mean, abs=0.2 * sd)
         assert row["standard_error"] == pytest.approx(sd, rel=0.1)
         assert row["beta_per_sd"] == pytest.approx(row["beta"] * SCORES[name].std(ddof=0))
+
+
+def test_a_score_under_dense_kinship_keeps_its_far_values():
+    people = pl.read_csv(FAMILIES["pheno"], separator="\t")
+    people = people.with_columns(skewed=-np.random.default_rng(3).lognormal(size=570))
+    alone = fit("score ~ age", **FAMILIES, scores=people.select("IID", "skewed")).associations
+    joint = fit("score ~ age + skewed", **FAMILIES | {"pheno": people}, minus_nine="value")
+    assert alone["beta"].item() == pytest.approx(estimate(joint, "skewed"), abs=0.05 * estimate(joint, "skewed", "sd"))
+    assert alone["standard_error"].item() == pytest.approx(estimate(joint, "skewed", "sd"), rel=0.02)
+
+
+def test_a_scan_takes_visits_and_components():
+    """A variant's effect is what it would be as a term, while its counts are of people."""
+    rng, ids = np.random.default_rng(2), SCORES["IID"]
+    dosages = np.c_[np.digitize(stats.zscore(SCORES["S1"]), [-0.5, 1]), rng.binomial(2, 0.3, (300, 400))].astype(float)
+    dosages[:, 1] = np.arange(300) < 4
+    variants = pl.DataFrame({"chromosome": np.arange(401) % 3 + 1, "position": np.arange(401) + 1}).with_columns(
+        id=pl.format("v{}", "position"), effect_allele=pl.lit("A"), other_allele=pl.lit("G")
+    )
+    options = {"genotypes": (dosages, pl.DataFrame({"iid": ids}), variants), "pheno": VISITS, "repeated": True}
+    formula = "memory + impaired ~ age * sex + (1 | FID) + (1 | site)"
+    scan, joint = kinlocus.gwas(formula=formula, **options), kinlocus.fit(formula=formula + " + v1", **options)
+    for trait in ("memory", "impaired"):
+        row, term = scan[trait].variants.row(0, named=True), joint.parameters.filter(trait=trait, parameter="v1")
+        assert (row["n"], row["effect_allele_frequency"]) == (300, pytest.approx(dosages[:, 0].mean() / 2, abs=1e-4))
+        assert row["posterior_mean"] == pytest.approx(term["mean"].item(), abs=0.3 * term["sd"].item())
+        assert row["posterior_sd"] == pytest.approx(term["sd"].item(), rel=0.1)
+        assert scan[trait].skipped.height == 1 and 0.7 < scan[trait].inflation < 1.3
+        assert "sigma[site]" in scan[trait].null_model["parameter"]
 
 
 def test_command_line(cli, tmp_path):

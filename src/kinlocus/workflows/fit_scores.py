@@ -30,6 +30,12 @@ class Scores:
     """[scores, everybody], NaN where missing."""
 
 
+class _ScoreScanner(Scanner):
+    def _estimates(self, summary: Any, z: np.ndarray, means: np.ndarray) -> Estimates:
+        """A score's population-averaged effect is taken evenly about its mean, as at an allele frequency of 1/2."""
+        return super()._estimates(summary, z, np.ones_like(means))
+
+
 def score_table(source: Any) -> Any:
     """From the folder or the result of `score`, or a table."""
     if is_path(source):
@@ -56,13 +62,15 @@ def associate(trait: TraitData, null: NullModel, scores: Scores) -> pl.DataFrame
     varies = sds > 1e-12 * np.abs(values).max(axis=1).filled(0)
     tested = np.flatnonzero(varies & (known >= FEWEST_PEOPLE))
 
-    # In SDs about 1, a score has the place of a dosage at a frequency of one half, and its prior is N(0, 1) per SD.
+    # In SDs, so that the prior is N(0, 1) per SD. They are lifted, since a negative dosage is a missing call.
     centred = values[tested] - np.ma.average(values[tested], axis=1, weights=visits)[:, None]
-    dosages = np.ascontiguousarray(1 + centred.filled(0) / sds[tested, None], np.float32)
+    standard = centred.filled(0) / sds[tested, None]
+    lifts = -standard.min(axis=1)
+    dosages = np.ascontiguousarray(standard + lifts[:, None], np.float32)
     found = np.full((len(Estimates._fields), len(sds)), np.nan)
-    if ones := [1.0] * len(tested):
-        scanner = Scanner(null, PeopleSubset(np.searchsorted(people, trait.people), len(people)))
-        found[:, tested] = scanner.scan(Variants(dosages, np.arange(len(ones)), np.array(ones), np.array(ones)))
+    if len(tested):
+        scanner = _ScoreScanner(null, PeopleSubset(np.searchsorted(people, trait.people), len(people)))
+        found[:, tested] = scanner.scan(Variants(dosages, np.arange(len(tested)), lifts, np.ones(len(tested))))
     estimates = Estimates(*found)
 
     causes = [known < FEWEST_PEOPLE, ~varies, np.isnan(estimates.log10_p_value)]

@@ -2,14 +2,17 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
 from kinlocus.errors import FitError, InputError
+from kinlocus.io.fingerprints import fingerprint_file, paths_in
 from kinlocus.io.genotypes import GenotypeSource, Part, open_genotypes
 from kinlocus.io.genotypes.selection import VariantFilter
 from kinlocus.io.genotypes.sites import part_size
@@ -28,14 +31,9 @@ from kinlocus.workflows.gwas_result import GwasResult, TraitResult
 from kinlocus.workflows.gwas_trait import TraitScan
 from kinlocus.workflows.prior_file import open_prior
 from kinlocus.workflows.relatedness import Relatedness, kinship_inputs
-from kinlocus.workflows.study import load_study
+from kinlocus.workflows.study import Failures, algebra_threads, load_study, require_survivor
 
 logger = logging.getLogger(__name__)
-
-# Smaller matrices are factorised faster by one thread.
-_PEOPLE_FOR_THREADED_ALGEBRA = 1000
-
-_Failures = dict[str, InputError | FitError]
 
 
 @dataclass(frozen=True)
@@ -56,26 +54,24 @@ def gwas(options: GwasOptions) -> GwasResult:
     """
     threads, prior_file = thread_count(options.threads), open_prior(options, options.autosome_num)
     source, variant_filter = open_genotypes(options, build=options.build), VariantFilter(options)
-    with open_run("gwas", options, [*source.paths, *kinship_inputs(options)]) as run:
+    paths = [*source.paths, *kinship_inputs(options)]
+    with open_run("gwas", options, paths) as run:
         if run.path:
             start_importing()
-        failures: _Failures = {}
+        failures: Failures = {}
         cohort, relatedness = load_study(options, source, threads)
         priors = ScanPriors(options, prior_file, source, variant_filter, threads)
         scans = _fit(cohort, relatedness, priors, threads, failures)
         with threadpool_limits(1):
             streams = _scan(run, options, source, variant_filter, priors, scans, threads, failures)
-        return _finish(run, cohort, relatedness, priors, streams, failures)
+        return _finish(run, options, paths, cohort, relatedness, priors, streams, failures)
 
 
 def _fit(
-    cohort: Cohort, relatedness: Relatedness | None, priors: ScanPriors, threads: int, failures: _Failures
+    cohort: Cohort, relatedness: Relatedness | None, priors: ScanPriors, threads: int, failures: Failures
 ) -> list[TraitScan]:
     scans = []
-    with (
-        threadpool_limits(threads if len(cohort.people) > _PEOPLE_FOR_THREADED_ALGEBRA else 1),
-        track("Fitting null models", len(cohort.trait_names)) as advance,
-    ):
+    with algebra_threads(cohort, threads), track("Fitting null models", len(cohort.trait_names)) as advance:
         for name in cohort.trait_names:
             try:
                 trait = cohort.analysis(name)
@@ -84,18 +80,8 @@ def _fit(
             except (InputError, FitError) as error:
                 failures[name] = error
             advance(1)
-    _require_survivor(len(scans), failures)
+    require_survivor(len(scans), failures)
     return scans
-
-
-def _require_survivor(survivors: int, failures: _Failures) -> None:
-    if not survivors:
-        first = next(iter(failures.values()))
-        raise (
-            first
-            if len(failures) == 1
-            else type(first)("Every trait failed. " + " ".join(dict.fromkeys(map(str, failures.values()))))
-        )
 
 
 def _scan(
@@ -106,7 +92,7 @@ def _scan(
     priors: ScanPriors,
     scans: list[TraitScan],
     threads: int,
-    failures: _Failures,
+    failures: Failures,
 ) -> list[_Stream]:
     """One pass over the genotypes serves every trait."""
     parts = variant_filter.parts(source, part_size(source))
@@ -143,7 +129,7 @@ def _scan(
                 priors.count(stream.scan.trait.name, digest.frame)
             advance(count)
     streams = [stream for stream in streams if stream.scan.trait.name not in failures]
-    _require_survivor(len(streams), failures)
+    require_survivor(len(streams), failures)
     return streams
 
 
@@ -155,14 +141,15 @@ def _first_block(parts: Iterator[Part]) -> Block:
 
 
 def _metadata(trait: TraitData, options: GwasOptions) -> SsfMetadata:
-    controls, cases = trait.counts if trait.kind == "binary" else (None, None)
+    # With visits, a case is somebody who is one at any of them.
+    cases = len(np.unique(trait.people[trait.values == 1])) if trait.kind == "binary" else None
     scale = "in the trait's units" if trait.kind == "quantitative" else "a population-averaged log odds ratio"
     return SsfMetadata(
         trait=trait.name,
         build=options.build,
-        sample_size=len(trait.people),
+        sample_size=trait.person_count,
         cases=cases,
-        controls=controls,
+        controls=None if cases is None else trait.person_count - cases,
         covariates=trait.covariate_names,
         notes=f"The trait is {trait.kind}, and beta is {scale}.",
     )
@@ -170,11 +157,13 @@ def _metadata(trait: TraitData, options: GwasOptions) -> SsfMetadata:
 
 def _finish(
     run: RunFolder,
+    options: GwasOptions,
+    paths: list[Path],
     cohort: Cohort,
     relatedness: Relatedness | None,
     priors: ScanPriors,
     streams: list[_Stream],
-    failures: _Failures,
+    failures: Failures,
 ) -> GwasResult:
     results, reports, facts = {}, [], {}
     for stream in streams:
@@ -182,8 +171,9 @@ def _finish(
         if not output.count:
             logger.warning("%s: every variant was skipped (%s).", trait.name, ", ".join(output.skipped_counts))
         run.write_table(f"{safe_file_name(trait.name)}.null.tsv", scan.null_model)
-        levels = pl.DataFrame({"level": trait.levels, "people": trait.counts}, {"level": pl.String, "people": pl.Int64})
-        people, of_priors = len(trait.people), priors.finish(run, scan)
+        unit = "people" if trait.person_count == len(trait.people) else "visits"
+        levels = pl.DataFrame({"level": trait.levels, unit: trait.counts}, {"level": pl.String, unit: pl.Int64})
+        people, of_priors = trait.person_count, priors.finish(run, scan)
         results[trait.name] = TraitResult(
             trait.name,
             trait.kind,
@@ -209,10 +199,7 @@ def _finish(
             )
         )
         facts[trait.name] = {
-            "type": trait.kind,
-            "people": people,
-            "levels": dict(zip(trait.levels, trait.counts, strict=True)),
-            "covariates": trait.covariate_names,
+            **trait.facts,
             "random_effect": scan.has_random_effect,
             "heritability": scan.heritability,
             "variants": output.count,
@@ -229,4 +216,8 @@ def _finish(
     run.record(prior=priors.facts)
     notes = ["Kinship: {description} {loco}".format(**kinship)]
     write_gwas_report(run, reports, people=cohort.losses, notes=notes, prior=priors.facts, failures=causes)
-    return GwasResult(results, causes, cohort.losses)
+    named = (
+        path for field in fields(options) if field.name != "out" for path in paths_in(getattr(options, field.name))
+    )
+    inputs = {str(path.resolve()): fingerprint_file(path) for path in (*paths, *named) if path.is_file()}
+    return GwasResult(results, causes, cohort.losses, options, inputs)

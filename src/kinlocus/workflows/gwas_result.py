@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from kinlocus.errors import InputError
 from kinlocus.io.ssf import SsfOutput
+from kinlocus.options.gwas import GwasOptions
 from kinlocus.report.page import format_log10
 
 
@@ -16,7 +18,7 @@ class TraitResult:
     kind: str
     people: int
     levels: pl.DataFrame
-    """`level` and `people`, from lowest to highest. No rows for a quantitative trait."""
+    """`level` and `people` (or `visits`), from lowest to highest. No rows for a quantitative trait."""
     null_model: pl.DataFrame
     heritability: str
     top: pl.DataFrame
@@ -67,6 +69,9 @@ class GwasResult:
     """The cause for each trait that has no result."""
     people: pl.DataFrame
     """People kept and lost."""
+    options: GwasOptions
+    inputs: dict[str, Any]
+    """The fingerprint of each file that was read. With `options`, it lets `mcmc` rebuild the model."""
 
     def __getitem__(self, trait: str) -> TraitResult:
         if trait in self.failures:

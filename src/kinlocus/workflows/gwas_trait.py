@@ -2,7 +2,6 @@
 
 import logging
 import threading
-from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -12,12 +11,13 @@ from kinlocus.io.genotypes.selection import SKIP_REASONS, VariantFilter
 from kinlocus.io.genotypes.source import Block
 from kinlocus.kernels.packed import PeopleSubset, count_alleles
 from kinlocus.mixed.likelihood_curves import Variants
-from kinlocus.mixed.null import fit_null
-from kinlocus.mixed.null_summary import Estimate, summarise_null
+from kinlocus.mixed.null_summary import summarise_null
 from kinlocus.mixed.priors import Published
 from kinlocus.mixed.scan import Estimates, Scanner
 from kinlocus.workflows.cohort import TraitData
+from kinlocus.workflows.fit_parameters import heritability_text, parameter_table, warn_of_components
 from kinlocus.workflows.relatedness import Relatedness
+from kinlocus.workflows.study import fit_trait, variance_components
 
 logger = logging.getLogger(__name__)
 
@@ -32,39 +32,36 @@ class TraitScan:
         self.trait = trait
         self._relatedness, self._prior_sd = relatedness, prior_sd
         self._people = PeopleSubset(trait.people, people_in_file)
-        kinship = relatedness.matrix(trait.people) if relatedness else None
-        self._null = fit_null(trait.values, trait.covariates, kinship, quantitative=trait.kind == "quantitative")
-        self._left_out = relatedness.loco_chromosomes if relatedness and self._null.has_random_effect else ()
+        people, visits = np.unique(trait.people, return_counts=True)
+        self._by_visits = {count: PeopleSubset(people[visits == count], people_in_file) for count in np.unique(visits)}
+        components = variance_components(trait, relatedness)
+        self._null = fit_trait(trait, components)
+        warn_of_components(trait, self._null, relatedness)
+        has_kinship = any(component.matrix is not None for component in components)
+        self._left_out = relatedness.loco_chromosomes if relatedness and has_kinship else ()
         self._scanners: dict[str | None, Scanner] = {}
         self._met: list[str | None] = []
         self._lock = threading.Lock()
-        self.null_model = self._null_table()
+        self.null_model = parameter_table(trait, summarise_null(self._null, trait.basis), components, relatedness)
+        self.heritability = heritability_text(self.null_model)
         logger.info("%s: heritability %s.", trait.name, self.heritability)
 
     @property
     def has_random_effect(self) -> bool:
         return self._null.has_random_effect
 
-    @property
-    def heritability(self) -> str:
-        row = self.null_model.filter(kind="variance", parameter="heritability").row(0, named=True)
-        if row["mean"] is None:
-            return row["note"]
-        return "{mean:.3f} (95% interval {lower:.3f} to {upper:.3f})".format(**row) + (
-            f", {row['note']}" if row["note"] else ""
-        )
-
     def rows(self, block: Block, variant_filter: VariantFilter, published: Published | None = None) -> pl.DataFrame:
         """A row for each variant of the block, as the GWAS-SSF writer takes them."""
         counts = count_alleles(block.genotypes, self._people)
         codes = variant_filter.skip_codes(block, counts, self._people)
+        means = counts.mean if len(self._by_visits) == 1 else self._row_means(block.genotypes)
         columns = np.full((len(Estimates._fields), len(codes)), np.nan)
         chromosomes, conflicts = block.variants["chromosome"], np.zeros(len(codes), np.int64)
         for chromosome in chromosomes.unique(maintain_order=True) if self._left_out else [None]:
             tested = codes == 0 if chromosome is None else (codes == 0) & (chromosomes == chromosome).to_numpy()
             if (rows := np.flatnonzero(tested)).size:
                 scanner = self._scanner(chromosome)
-                chosen = Variants(block.genotypes, rows, counts.mean[rows], counts.variance[rows])
+                chosen = Variants(block.genotypes, rows, means[rows], counts.variance[rows])
                 if published is None:
                     columns[:, rows] = scanner.scan(chosen)
                 else:
@@ -104,7 +101,7 @@ class TraitScan:
             if key not in self._scanners:
                 null = self._null
                 if key is not None and self._relatedness is not None:
-                    null = null.with_kinship(self._relatedness.matrix(self.trait.people, key))
+                    null = null.with_kinship(self._relatedness.matrix(np.unique(self.trait.people), key))
                 self._met.append(key)
                 # A sorted file never returns to a chromosome. Once a file has, every fit is kept.
                 if len(self._scanners) >= _SCANNERS_KEPT and len(set(self._met)) == len(self._met):
@@ -112,34 +109,8 @@ class TraitScan:
                 self._scanners[key] = Scanner(null, self._people, self._prior_sd)
             return self._scanners[key]
 
-    def _null_table(self) -> pl.DataFrame:
-        summary, levels = summarise_null(self._null), self.trait.levels
-        baseline = [(f"{low}|{high}", "cut point") for low, high in pairwise(levels)] or [("intercept", "intercept")]
-        names = [
-            *baseline,
-            *((name, "covariate") for name in self.trait.covariate_names),
-            *((name, "variance") for name in summary.variances),
-        ]
-        estimates = [*summary.baseline, *summary.covariates, *summary.variances.values()]
-        rows: list[tuple[object, ...]] = [
-            (*name, *estimate, None) for name, estimate in zip(names, estimates, strict=True)
-        ]
-        if not self.has_random_effect:
-            cause = (
-                "almost nobody is related, so the model has no random effect"
-                if self._relatedness
-                else "the model has no kinship"
-            )
-            rows.append(("heritability", "variance", *[None] * len(Estimate._fields), f"not estimable: {cause}"))
-        elif self._relatedness and not self._relatedness.on_grm_scale:
-            rows[-1] = (
-                *rows[-1][:-1],
-                "not comparable with a figure from a GRM, since the kinship is on another scale",
-            )
-        schema = {
-            "parameter": pl.String,
-            "kind": pl.String,
-            **dict.fromkeys(Estimate._fields, pl.Float64),
-            "note": pl.String,
-        }
-        return pl.DataFrame(rows, schema=schema, orient="row")
+    def _row_means(self, genotypes: np.ndarray) -> np.ndarray:
+        """Each variant's mean over the visits. People with equally many are counted together."""
+        groups = [(visits, count_alleles(genotypes, people)) for visits, people in self._by_visits.items()]
+        called = np.array([visits * counts.called for visits, counts in groups])
+        return (called * [counts.mean for _, counts in groups]).sum(axis=0) / np.maximum(called.sum(axis=0), 1)
