@@ -8,6 +8,7 @@ non-centred model for a few of the same variants, and compiles it once. Needs th
 
 import argparse
 import json
+import os
 import sys
 import time
 from functools import partial
@@ -19,7 +20,7 @@ from measure import Timing, timed
 
 KINLOCUS = [sys.executable, "-m", "kinlocus"]
 KINDS = {"stage": "ordinal", "case": "binary", "score": "quantitative"}
-NUTS_VARIANTS, LARGE_COHORT_VARIANTS = 3, 4
+NUTS_VARIANTS, LARGE_COHORT_VARIANTS = 2, 2
 
 
 def scan(work: Path, people: int, trait: str) -> Path:
@@ -69,6 +70,8 @@ def theirs(trait: str, work: Path, _: int) -> None:
 
 def sample_with_numpyro(scanned: str, trait: str, out: str) -> None:
     """Saves each variant's effective draws and CPU seconds, with the warm-up."""
+    # One chain gains nothing from a second core, whose waiting would count against it.
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     sys.path.append(str(Path(__file__).resolve().parents[1] / "validation"))
     from mcmc_checks.plain_model import nuts, root_of
 
@@ -85,7 +88,7 @@ def sample_with_numpyro(scanned: str, trait: str, out: str) -> None:
     genotypes = find_variants(source, best_variants(Path(scanned), trait, NUTS_VARIANTS)).genotypes[:, data.people]
     roots, start, found = [root_of(relatedness.matrix(data.people))], time.process_time(), []
     for draws in nuts(
-        data.values, data.covariates, genotypes, roots, quantitative=trait == "score", warm_up=500, draws=2000
+        data.values, data.covariates, genotypes, roots, quantitative=trait == "score", warm_up=500, draws=1500
     ):
         found.append((float(r_hat_and_ess(np.asarray(draws["effect"], float)[None])[1]), time.process_time() - start))
         start = time.process_time()
@@ -103,7 +106,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}; all by default")
     parser.add_argument("--work", type=Path, default=Path("scratch/benchmarks"))
-    parser.add_argument("--variants", type=int, default=256, help="how many to sample at 570 people")
+    parser.add_argument("--variants", type=int, default=200, help="how many to sample at 570 people")
     parser.add_argument("--sample-with-numpyro", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.sample_with_numpyro:

@@ -134,7 +134,7 @@ def test_a_prior_is_the_scans_unless_replaced_and_either_allele_will_do(sampled,
 def test_the_tested_chromosome_is_left_out_as_in_the_scan(tmp_path, monkeypatch):
     kinlocus.simulate_cohort(people=150, variants=600, chromosomes=3, spectrum="uniform", out=tmp_path / "c")
     files = {"bfile": tmp_path / "c" / "cohort", "pheno": tmp_path / "c" / "phenotypes.tsv"}
-    result = kinlocus.gwas(**files, pheno_name="score", out=tmp_path / "scan")
+    result = kinlocus.gwas(**files | {"pheno": pl.read_csv(files["pheno"], separator="\t")}, pheno_name="score")
     found = kinlocus.mcmc(
         result, extract=result.variants.sort("p_value").unique("chromosome", keep="first")["id"]
     ).variants

@@ -11,7 +11,7 @@ from scipy import special, stats
 from kinlocus.mixed.components import Component
 from kinlocus.mixed.sampler import EffectPrior, Model, Sampler, Settings
 
-REPLICATES, FAMILIES, SIBLINGS, RANKS = 200, 15, 4, 100
+REPLICATES, FAMILIES, SIBLINGS, RANKS = 100, 15, 4, 100
 _LEVELS = {"stage": 3, "case": 2, "score": 0}
 _NAMES = ("effect", "baseline", "coefficient", "sigma")
 

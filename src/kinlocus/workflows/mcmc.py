@@ -66,7 +66,7 @@ def mcmc(options: McmcOptions) -> McmcResult:
     model = model_options(scan.options, options)
     inputs = scan.check_inputs([] if model.prior.prior is scan.options.prior else [scan.options.prior])
     inputs += [*kinship_inputs(model.study), *([scan.folder] if scan.folder else [])]
-    with open_run("mcmc", replace(options, run_dir=scan.folder), inputs) as run:
+    with open_run("mcmc", replace(options, run_dir=scan.folder or scan.options), inputs) as run:
         notes = _describe_model(scan.options, model, options)
         result = _sample(run, options, model, _choose(scan, options))
         reports = [

@@ -24,7 +24,7 @@ from kinlocus.options.mcmc import McmcOptions
 from kinlocus.options.priors import PriorOptions
 from kinlocus.parallel import ordered_map
 from kinlocus.workflows.command import command
-from kinlocus.workflows.gwas_result import GwasResult
+from kinlocus.workflows.gwas_result import GwasResult, TraitResult
 
 SITE = ("chromosome", "base_pair_location", "effect_allele", "other_allele")
 
@@ -34,7 +34,7 @@ class FinishedScan:
     options: GwasOptions
     inputs: dict[str, Any]
     """The fingerprint of each file that it read."""
-    tables: dict[str, Path | pl.DataFrame]
+    tables: dict[str, Path | TraitResult]
     """Of each trait that has a result."""
     folder: Path | None
 
@@ -54,7 +54,7 @@ class FinishedScan:
         where = pl.lit(True) if p is None else pl.col("log10_p_value") <= math.log10(p) + 1e-12
         where &= pl.lit(True) if ids is None else pl.col("id").is_in(ids.implode())
         table = self.tables[trait]
-        return read_results(table, where=where) if isinstance(table, Path) else table.filter(where)
+        return read_results(table, where=where) if isinstance(table, Path) else table.variants.filter(where)
 
 
 def open_scan(scan: Path | GwasResult) -> FinishedScan:
@@ -62,10 +62,12 @@ def open_scan(scan: Path | GwasResult) -> FinishedScan:
         if not isinstance(scan, Path):
             raise InputError(f"mcmc needs the folder or the result of a gwas run, and got a {type(scan).__name__}.")
         return _open_folder(scan.parent if scan.name == "run.json" else scan)
+    named = paths_in([getattr(scan.options, option.name) for option in fields(scan.options)])
+    for path in (path for path in named if not path.is_absolute() and path != scan.options.out):
+        if not any(name.startswith(str(path.resolve())) for name in scan.inputs):
+            raise InputError(f"The scan read {path} from another working directory. Change back to it.")
     path = next(iter(scan.traits.values())).path
-    if path is None:
-        raise InputError("This scan kept no record of its inputs. Run gwas again with out= naming a folder.")
-    return _open_folder(path.parent)
+    return FinishedScan(scan.options, scan.inputs, dict(scan.traits), path and path.parent)
 
 
 def _open_folder(folder: Path) -> FinishedScan:
@@ -87,7 +89,7 @@ def _open_folder(folder: Path) -> FinishedScan:
     for name in settings.keys() & {"extract", "exclude"}:
         settings[name] = settings[name] if isinstance(settings[name], str) else None
     if lost := [name for name, value in settings.items() if '"in_memory": ' in json.dumps(value)]:
-        raise InputError(f"The scan in {folder} took `{lost[0]}` from memory. Save it as a file and run gwas again.")
+        raise InputError(f"The scan in {folder} took `{lost[0]}` from memory. Pass its result to kinlocus.mcmc.")
     tables = {name: folder / f"{run_folder.safe_file_name(name)}.tsv.gz" for name in record["traits"]}
     if missing := [path for path in tables.values() if not path.is_file()]:
         raise InputError(f"The scan's table {missing[0]} is no longer there. Put it back, or run gwas again.")
