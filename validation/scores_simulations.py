@@ -33,9 +33,11 @@ class Population:
 
     variants: pl.DataFrame
     genotypes: np.ndarray
+    order: np.ndarray
+    """Random, since neighbours in the simulator's own order share recombinations."""
 
     def dosages(self, people: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        subset = PeopleSubset(people, PEOPLE + PANEL)
+        subset = PeopleSubset(self.order[people], PEOPLE + PANEL)
         for start in range(0, VARIANTS, STRETCH):
             yield slice(start, start + STRETCH), decode(self.genotypes[start : start + STRETCH], subset)
 
@@ -69,9 +71,8 @@ def simulations(work: Path, out: Path | None) -> Iterator[Check]:
     chunks = list(
         cohort.simulate_genotypes(pedigree, cohort.GenomeModel(variants=VARIANTS, ld=0.6, min_maf=0.05), 1, 2)
     )
-    population = Population(
-        pl.concat(map(variant_table, chunks)), np.concatenate([chunk.genotypes for chunk in chunks])
-    )
+    genotypes = np.concatenate([chunk.genotypes for chunk in chunks])
+    population = Population(pl.concat(map(variant_table, chunks)), genotypes, rng.permutation(PEOPLE + PANEL))
     panel = population.write(work / "panel", PEOPLE + np.arange(PANEL))
     library = kinlocus.library_build(manifest=training_gwas(population, work, rng), bfile=panel)
     weights = np.zeros((TRAITS, VARIANTS))

@@ -161,6 +161,14 @@ def test_linear_effects_are_not_pooled_with_log_odds(library):
     assert meta["effect"].count() == 0
 
 
+def test_an_option_for_one_file_cannot_reverse_another(library):
+    unknown = GWAS.rename({"effect_allele": "A2", "other_allele": "A1"})
+    assert scan(library, [unknown, AGAIN], effect_allele_column="A2")["z"][:6].equals(scan(library)["z"])
+    fast_gwa = AGAIN.rename({"id": "SNP", "effect_allele": "A1", "other_allele": "A2", "eaf": "AF1"})
+    with pytest.raises(InputError, match="fastGWA, where A2 is not the effect allele"):
+        scan(library, [unknown, fast_gwa], effect_allele_column="A2")
+
+
 def test_neither_n_nor_frequency_nor_effects_are_needed(library):
     expected = scan(library).select("z", "effect").to_numpy()
     assert scan(library, GWAS.drop("eaf", "p")).select("z", "effect").to_numpy() == pytest.approx(expected)

@@ -54,6 +54,10 @@ def test_a_file_of_z_scores_keeps_them(tmp_path):
     assert again.results["z"].to_list() == pytest.approx(table["z"].to_list(), rel=1e-4)
 
 
+def test_a_file_of_which_nothing_is_left_is_a_failure():
+    assert kinlocus.sumstats(GWAS.with_columns(pl.col("eaf") * 100)).failures
+
+
 def test_the_scale_survives_conversion(tmp_path):
     table = GWAS.with_columns(odds_ratio=pl.col("beta").exp()).drop("beta")
     assert kinlocus.sumstats(kinlocus.sumstats(table, out=tmp_path).path).scale == "log odds"
@@ -78,5 +82,7 @@ def test_published_files_convert_without_options(shared_data):
     for path in (shared_data / "sumstats").iterdir():
         if path.suffix != ".yaml":
             result = kinlocus.sumstats(path)
-            assert result.count > 2 * result.dropped.height or "dirty" in path.name or "ALS" in path.name, path.name
+            assert result.results.height > 2 * result.dropped.height or "dirty" in path.name or "ALS" in path.name, (
+                path.name
+            )
             assert result.results["p_value"].is_between(0, 1).all()

@@ -11,7 +11,7 @@ from kinlocus.kernels.weighted_sums import add_scores
 from kinlocus.scores.scorer import Weights
 
 _MOST_PEOPLE_A_TILE, _PEOPLE_A_WORD = 2048, 32
-_ROWS_A_PRODUCT = 512
+_ROWS_A_PRODUCT = 2048
 # A product costs about as much, for each variant, as so many weights: once to decode it, and then for each score.
 _WEIGHTS_TO_DECODE, _WEIGHTS_A_SCORE = 8, 0.3
 

@@ -67,7 +67,10 @@ def _files(source: Any) -> list[Any]:
         return [source]
     if not source.exists():
         raise InputError(f"{source}: no such file. Check the path.")
-    files = sorted(file for pattern in _IN_A_FOLDER for file in source.glob(pattern)) if source.is_dir() else [source]
+    if not source.is_dir():
+        return [source]
+    files = sorted(file for pattern in _IN_A_FOLDER for file in source.glob(pattern))
+    files = [file for file in files if not file.name.endswith(("_cov.txt.gz", "_cov_tn.txt.gz"))]
     if not files:
         raise InputError(f"{source} holds no file named {', '.join(_IN_A_FOLDER)}.")
     return files
@@ -75,7 +78,7 @@ def _files(source: Any) -> list[Any]:
 
 def _from_badgers(sources: list[Any], options: LibraryImportOptions) -> tuple[Panel, list[Score]]:
     needs_panel = "The weights need a reference panel (--bfile), or for BADGERS databases their --covariance folder."
-    if not any(is_path(source) and is_database(source) for source in sources):
+    if not all(map(is_path, sources)) or not any(is_database(source) for source in sources):
         raise InputError(needs_panel)
     if options.covariance is not None:
         folder = Path(options.covariance)
@@ -121,10 +124,8 @@ def _from_files(sources: list[Any], panel: Panel, threads: int) -> list[Score]:
 
 def _match(file: WeightsFile, panel: Panel, index: VariantIndex) -> list[Score]:
     """Of the file's sets of positions, takes the one that finds the most variants."""
-    traits = file.rows.select("trait", "name").unique("trait", keep="first", maintain_order=True).drop_nulls("trait")
-    rows = file.rows.drop_nulls("trait").with_columns(
-        group=pl.col("trait").cast(pl.Enum(traits["trait"])).to_physical()
-    )
+    traits = file.rows.select("trait", "name").unique("trait", keep="first", maintain_order=True)
+    rows = file.rows.with_columns(group=pl.col("trait").cast(pl.Enum(traits["trait"])).to_physical())
     choices = [(build, index.locate(rows.with_columns(place=places))) for build, places in file.places]
     build, located = max(choices, key=lambda choice: ((choice[1]["variant"] >= 0).sum(), choice[0] == panel.build))
     alignment = align(located, index, file.name, value="weight", group="group", builds=(build, panel.build))

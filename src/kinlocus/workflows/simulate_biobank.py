@@ -12,7 +12,7 @@ from kinlocus.io.genotypes.bed import bed_paths, write_bed_files
 from kinlocus.io.genotypes.source import Block
 from kinlocus.io.regions import NAMED_REGIONS
 from kinlocus.io.run_folder import RunFolder, open_run
-from kinlocus.kernels.packed import PeopleSubset, count_alleles, decode, packed_width
+from kinlocus.kernels.packed import PeopleSubset, count_alleles, decode
 from kinlocus.options.limits import check_limits
 from kinlocus.options.simulate_biobank import SimulateBiobankOptions
 from kinlocus.parallel import thread_count
@@ -79,15 +79,16 @@ def simulate_biobank(options: SimulateBiobankOptions) -> SimulatedBiobank:
         sizes = np.array([*[options.training_n] * options.traits, options.outcome_n, options.replication_n])
         z = _draw_all(chunks, effects, sizes, everyone, rng)
 
-        genotypes = np.concatenate([chunk.genotypes for chunk in chunks])
+        # Neighbours in the simulator's order share recombinations, so only a random sample has the population's LD.
+        sample = PeopleSubset(rng.choice(population, options.people, replace=False), population)
         people = pl.DataFrame({"iid": [f"P{number + 1}" for number in range(options.people)]})
         names = [path.name for path in bed_paths("panel")]
-        block = Block(variants, genotypes[:, : packed_width(options.people)])
-        write_bed_files(*map(run.stage, names), people=people, blocks=[block])
+        blocks = (Block(variant_table(chunk), decode(chunk.genotypes, sample)) for chunk in chunks)
+        write_bed_files(*map(run.stage, names), people=people, blocks=blocks)
         run.publish(*names)
         traits = [f"trait_{number + 1:0{len(str(options.traits))}}" for number in range(options.traits)]
         files = [*(f"gwas/{trait}.tsv" for trait in traits), "outcome.tsv", "replication.tsv"]
-        frequency = count_alleles(genotypes, everyone).mean / 2
+        frequency = np.concatenate([count_alleles(chunk.genotypes, everyone).mean for chunk in chunks]) / 2
         with track("Writing GWAS", len(files)) as advance:
             for name, values, size in zip(files, z, sizes, strict=True):
                 _write_gwas(run, name, variants, frequency, values, size)

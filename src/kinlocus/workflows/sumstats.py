@@ -1,9 +1,7 @@
 """`sumstats`: any dialect to GWAS-SSF, with an account of every row."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import polars as pl
@@ -13,7 +11,7 @@ from kinlocus.io.p_values import with_exact_p
 from kinlocus.io.places import from_places
 from kinlocus.io.run_folder import RunFolder, open_run, safe_file_name
 from kinlocus.io.spreadsheet import keep_as_text
-from kinlocus.io.ssf import SsfMetadata, has_rsids, open_writer
+from kinlocus.io.ssf import SsfMetadata, SsfOutput, has_rsids, open_writer
 from kinlocus.io.sumstats.duplicates import judge_repeats, repeated_rows
 from kinlocus.io.sumstats.harmonise import describe_counts
 from kinlocus.io.sumstats.liftover import lift
@@ -35,28 +33,33 @@ class SumstatsResult:
     dialect: str
     scale: str | None
     build: str | None
-    count: int
-    """Rows written."""
-    dropped_counts: dict[str, int]
-    path: Path | None
-    _load: Callable[[], pl.DataFrame]
-    _load_dropped: Callable[[], pl.DataFrame]
-    failures: tuple[str, ...] = ()
+    output: SsfOutput
 
-    @cached_property
+    @property
+    def path(self) -> Path | None:
+        return self.output.path
+
+    @property
     def results(self) -> pl.DataFrame:
-        return self._load()
+        return self.output.results
 
-    @cached_property
+    @property
     def dropped(self) -> pl.DataFrame:
         """With a `reason`."""
-        return self._load_dropped()
+        return self.output.skipped
+
+    @property
+    def dropped_counts(self) -> dict[str, int]:
+        return self.output.skipped_counts
+
+    @property
+    def failures(self) -> list[str]:
+        return [] if self.output.count else ["every row was dropped"]
 
     def summary(self) -> str:
         lost = f"Dropped: {describe_counts(self.dropped_counts)}." if self.dropped_counts else "None was dropped."
-        return f"Read as {self.dialect}. Kept {self.count:,} rows. {lost}" + (
-            f"\nWritten to {self.path}" if self.path else ""
-        )
+        where = f"\nWritten to {self.path}" if self.path else ""
+        return f"Read as {self.dialect}. Kept {self.output.count:,} rows. {lost}{where}"
 
     __repr__ = summary
 
@@ -66,10 +69,8 @@ def sumstats(options: SumstatsOptions) -> SumstatsResult:
     """Checks summary statistics of any dialect, and writes them as GWAS-SSF."""
     check_limits(options, {"n": (1, 10**10)})
     file, threads = open_sumstats(options.file, named_columns(options)), thread_count(options.threads)
-    name, build = (
-        options.name or name_of(options.file, "sumstats"),
-        options.build or (None if options.chain else file.build),
-    )
+    name = options.name or name_of(options.file, "sumstats")
+    build = options.build or (None if options.chain else file.build)
     if options.chain is None and file.build not in (None, build):
         raise InputError(f"--build is {build}, but {file.name} is on {file.build}. Add --chain to lift it over.")
     with open_run("sumstats", options) as run:
@@ -87,12 +88,11 @@ def sumstats(options: SumstatsOptions) -> SumstatsResult:
             rows = rows.with_columns(pl.coalesce("reason", unplaced))
         rows = _mark_duplicates(rows).with_columns(pl.col("n").fill_null(options.n or pl.col("n")))
         table = _ssf_columns(rows)
-        if lacking:
-            result = _write_plain(run, name, table, file, build)
-        else:
-            result = _write_ssf(run, name, table, file, build, options)
-        run.record(dialect=result.dialect, scale=result.scale, counts={"kept": result.count} | result.dropped_counts)
-        write_sumstats_report(run, file, rows.filter(pl.col("reason").is_null()), result.count, result.dropped_counts)
+        output = _write_plain(run, name, table) if lacking else _write_ssf(run, name, table, file, build, options)
+        result = SumstatsResult(file.dialect.name, file.dialect.scale, build, output)
+        counts = {"kept": output.count} | output.skipped_counts
+        run.record(dialect=result.dialect, scale=result.scale, counts=counts, failures=result.failures)
+        write_sumstats_report(run, file, rows.filter(pl.col("reason").is_null()), output.count, output.skipped_counts)
     return result
 
 
@@ -145,7 +145,7 @@ def _what_is_lacking(rows: pl.DataFrame) -> str | None:
 
 def _write_ssf(
     run: RunFolder, name: str, table: pl.DataFrame, file: SumstatsFile, build: str | None, options: SumstatsOptions
-) -> SumstatsResult:
+) -> SsfOutput:
     # A row is still of use without a frequency, and a file of z scores without effects.
     optional = [column for column in _MANDATORY_NUMBERS if table[column].has_nulls()]
     size = table["n"].max() if "n" in table.columns else (file.description.get("samples") or [{}])[0].get("sample_size")
@@ -156,16 +156,10 @@ def _write_ssf(
     )
     for encoded in ordered_map(writer.encode, table.iter_slices(_ROWS_AT_ONCE), thread_count(options.threads)):
         writer.append(encoded)
-    written = writer.finish()
-    loaders = (lambda: written.results), (lambda: written.skipped)
-    return SumstatsResult(
-        file.dialect.name, file.dialect.scale, build, written.count, written.skipped_counts, written.path, *loaders
-    )
+    return writer.finish()
 
 
-def _write_plain(
-    run: RunFolder, name: str, table: pl.DataFrame, file: SumstatsFile, build: str | None
-) -> SumstatsResult:
+def _write_plain(run: RunFolder, name: str, table: pl.DataFrame) -> SsfOutput:
     """The same two tables, with neither index nor YAML."""
     table = table.with_columns(
         pl.col("chromosome").replace({"X": "23", "Y": "24", "MT": "25"}).cast(pl.Int64),
@@ -174,23 +168,13 @@ def _write_plain(
     table = table.insert_column(7, (10 ** pl.col("log10_p_value")).alias("p_value"))
     if has_rsids(table["id"]):
         table = table.insert_column(10, pl.when(pl.col("id").str.contains(r"^rs\d+$")).then("id").alias("rsid"))
-    kept, dropped = (
-        table.filter(pl.col("reason").is_null()).drop("reason"),
-        table.filter(pl.col("reason").is_not_null()),
-    )
+    kept = table.filter(pl.col("reason").is_null()).drop("reason")
+    dropped = table.filter(pl.col("reason").is_not_null())
     stem = safe_file_name(name)
     for suffix, rows in ((".skipped.tsv.gz", dropped), (".tsv.gz", kept)) if run.path else ():
-        with run.write(stem + suffix) as path, path.open("wb") as stream:
+        with run.write(stem + suffix) as staged, staged.open("wb") as stream:
             text = keep_as_text(with_exact_p(rows).drop("log10_p_value", "neg_log10_p"))
             text.write_csv(stream, separator="\t", null_value="#NA", compression="gzip", compression_level=1)
     counts = dict(dropped["reason"].value_counts(sort=True).iter_rows())
-    loaders = (lambda: kept.drop("neg_log10_p")), (lambda: dropped.drop("neg_log10_p"))
-    return SumstatsResult(
-        file.dialect.name,
-        file.dialect.scale,
-        build,
-        kept.height,
-        counts,
-        run.path and run.path / f"{stem}.tsv.gz",
-        *loaders,
-    )
+    path = run.path and run.path / f"{stem}.tsv.gz"
+    return SsfOutput(path, kept.height, counts, lambda: kept.drop("neg_log10_p"), lambda: dropped.drop("neg_log10_p"))

@@ -48,5 +48,7 @@ def read_database(path: Path) -> pl.DataFrame:
     if len(unusable := weights.filter(~pl.col("weight").is_finite().fill_null(False))["id"]):
         raise InputError(f"{path}: the weight of {unusable[0]} is not a number. Correct or delete that row.")
     if "trait" in further:
+        if weights["trait"].has_nulls():
+            raise InputError(f"{path} has weights without a gene. Delete those rows.")
         return weights.with_columns(name=pl.col("trait").replace_strict(names, default=None, return_dtype=pl.String))
     return weights

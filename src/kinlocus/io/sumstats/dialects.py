@@ -166,9 +166,7 @@ def recognise(header: Header, named: Mapping[str, str], *, only_named: bool = Fa
     `named` are the user's columns, by quantity. With `only_named`, no effect, error or P is taken from any other.
     """
     keys = [column_key(column) for column in header.columns]
-    dialect = next((dialect for dialect in DIALECTS if dialect.fits(keys)), _PLAIN)
-    if dialect.complete is not None:
-        dialect = dialect.complete(dialect, header)
+    dialect = _dialect_of(header)
     named = {quantity: column_key(header.require(column)) for quantity, column in named.items()}
     own = dict(dialect.columns)
     if "effect_allele" in named and not _is_one_of(named["effect_allele"], own.get("effect_allele")):
@@ -191,6 +189,24 @@ def recognise(header: Header, named: Mapping[str, str], *, only_named: bool = Fa
         raise _missing(header, "variant IDs or positions", "--id-column, or --chromosome-column and --position-column")
     scale = dialect.scale or (LOG_ODDS if "or" in columns and "beta" not in columns else None)
     return replace(dialect, columns=columns, scale=scale if columns.keys() & {"beta", "or"} else STANDARDISED)
+
+
+def refuse_contradiction(header: Header, effect_allele: str) -> None:
+    """An option that was meant for one of several files must not reverse the effects of another."""
+    dialect = _dialect_of(header)
+    if "effect_allele" in dialect.columns and not _is_one_of(
+        column_key(effect_allele), dialect.columns["effect_allele"]
+    ):
+        raise InputError(
+            f"{header.name} is in the dialect {dialect.name}, where {effect_allele} is not the effect allele. Leave "
+            "out --effect-allele-column, and first convert the file that needs it with `kinlocus sumstats`."
+        )
+
+
+def _dialect_of(header: Header) -> Dialect:
+    keys = [column_key(column) for column in header.columns]
+    dialect = next((dialect for dialect in DIALECTS if dialect.fits(keys)), _PLAIN)
+    return dialect if dialect.complete is None else dialect.complete(dialect, header)
 
 
 def _is_one_of(column: str, source: str | pl.Expr | None) -> bool:

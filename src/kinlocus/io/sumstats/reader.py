@@ -15,7 +15,7 @@ import polars as pl
 from kinlocus.errors import InputError
 from kinlocus.io.places import known_build
 from kinlocus.io.sumstats.checks import check_columns
-from kinlocus.io.sumstats.dialects import KNOWN_NAMES, SCALES, STANDARDISED, Dialect, recognise
+from kinlocus.io.sumstats.dialects import KNOWN_NAMES, SCALES, STANDARDISED, Dialect, recognise, refuse_contradiction
 from kinlocus.io.sumstats.duplicates import CONFLICT
 from kinlocus.io.sumstats.rows import OTHER_TEST, Cells, standardise
 from kinlocus.io.table_source import is_path
@@ -194,7 +194,10 @@ def open_sumstats(
     """
     if_present = if_present or {}
     table = open_table(source, expected={*KNOWN_NAMES, *columns.values(), *if_present.values()}, name=name)
-    columns = {quantity: column for quantity, column in if_present.items() if table.find(column)} | dict(columns)
+    present = {quantity: column for quantity, column in if_present.items() if table.find(column)}
+    if "effect_allele" in present.keys() - columns.keys():
+        refuse_contradiction(table, present["effect_allele"])
+    columns = present | dict(columns)
     dialect, description = recognise(table, columns, only_named=only_named), _description(source)
     noted = (scale for scale in SCALES if f"{SCALE_NOTE}{scale}." in str(description.get("author_notes")))
     return SumstatsFile(table, replace(dialect, scale=next(noted, dialect.scale)), description, autosomes)
