@@ -12,7 +12,7 @@ class Command(NamedTuple):
 
 # "simulate cohort" calls the public function kinlocus.simulate_cohort.
 COMMANDS: dict[str, Command] = {
-    "demo": Command("demo:DemoOptions", "Simulate a small study and run every analysis on it."),
+    "demo": Command("demo:DemoOptions", "Simulate a small study and run both methods on it."),
     "gwas": Command("gwas:GwasOptions", "Test every variant in a Bayesian mixed model."),
     "fit": Command("fit:FitOptions", "Fit the mixed model without a scan, or test scores in a cohort."),
     "mcmc": Command("mcmc:McmcOptions", "Sample exact posteriors for variants of a finished scan."),

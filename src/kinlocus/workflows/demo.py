@@ -26,7 +26,7 @@ class DemoResult:
 
 @command(DemoOptions)
 def demo(options: DemoOptions) -> DemoResult:
-    """Simulate a small study and run every analysis on it, each into its own folder within `out`."""
+    """Simulate a small study and run both methods on it, each step into its own folder within `out`."""
     if options.out is None:
         raise InputError("The demo writes files to look at. Give `out`, a folder for them.")
     folder = Path(options.out)
