@@ -114,7 +114,7 @@ def test_scores_equal_plink2s_on_every_chromosome(cli, tmp_path, nonfounders):
     is_single = np.repeat([sex == 0, sex == 1, sex > 0, sex > 0], VARIANTS // 4, axis=0)
     calls[is_single & (calls == 1)] = 2
     calls[:, 0], calls[:, 2] = 0, 2  # A library keeps only variants that vary in its panel.
-    weights, other = weights_of(3, 1.0), np.zeros(VARIANTS, bool)
+    weights, other = weights_of(3, 1.0), rng.random(VARIANTS) < 0.5
     library = library_of(tmp_path, weights, calls, variants, other, sex)
 
     calls[7], calls[8, :90] = np.nan, np.nan
@@ -123,10 +123,9 @@ def test_scores_equal_plink2s_on_every_chromosome(cli, tmp_path, nonfounders):
     cohort = make_bed(tmp_path / "cohort", np.where(is_swapped[:, None], 2 - calls, calls)[5:], theirs[5:])
     people = (f"0 p{at} {'p0 p1' if at >= 90 else '0 0'} {code} -9\n" for at, code in enumerate(sex))
     cohort.with_suffix(".fam").write_text("".join(people))
-    lines = (
-        f"{site[2]} {site[3 + flag]} {' '.join(map(str, row))}\n"
-        for site, flag, row in zip(variants, other, weights.T, strict=True)
-    )
+    # The library holds each weight for its panel's first allele.
+    rows = zip(variants, np.where(other, -weights, weights).T, strict=True)
+    lines = (f"{site[2]} {site[3]} {' '.join(map(str, row))}\n" for site, row in rows)
     (tmp_path / "weights").write_text("".join(lines))
 
     shared = ["--bfile", cohort, "--out", tmp_path / "out", *["--nonfounders"] * nonfounders]

@@ -35,6 +35,8 @@ _STEPS = np.arange(LANES, dtype=np.float32)
 _ROUGHNESS = 0.3
 """The mean second difference of the log density that is allowed: a normal's at a step of 0.55 SD."""
 _SMALL_TAIL = 0.01
+_LOST_VARIANCE = 0.02
+"""A bound on the share beyond an edge, for tails like 1 / b^3. A normal loses a tenth of it."""
 
 
 class Beliefs(NamedTuple):
@@ -106,7 +108,7 @@ def _scratch(setting: Setting) -> np.ndarray:
     return np.empty((len(setting.log_weights) + 4, GRID), np.float32)
 
 
-@subroutine
+@inlined
 def _average(curves: Curves, setting: Setting, variant: int, scratch: np.ndarray, out: np.ndarray, start: int) -> None:
     """The log likelihood at the effects in row 2 of `scratch`."""
     log_densities(curves, setting, variant, scratch, 2)
@@ -196,7 +198,7 @@ def _moments(work: np.ndarray, count: int, peak: float) -> tuple[float, float, f
 def _is_closed(work: np.ndarray, edge: int, inner: int, model: int, log_mass: float, mean: float, sd: float) -> bool:
     """Whether nothing that matters lies beyond an edge. Likelihood and prior have one peak each."""
     distance, height = abs(work[_OFFSETS, edge] - mean), work[_HEIGHTS, edge]
-    if not math.exp(height - log_mass) * distance * (1 + (distance / sd) ** 2) < 0.005:
+    if not math.exp(height - log_mass) * distance * (1 + (distance / sd) ** 2) < _LOST_VARIANCE:
         return False
     rise, likelihood_rise = height - work[_HEIGHTS, inner], work[_LIKELIHOODS, edge] - work[_LIKELIHOODS, inner]
     if model == EFFECT:
@@ -205,7 +207,7 @@ def _is_closed(work: np.ndarray, edge: int, inner: int, model: int, log_mass: fl
     return likelihood_rise < 0.01 and (rise < likelihood_rise or work[_LIKELIHOODS, edge] < log_mass - 9)
 
 
-@subroutine
+@inlined
 def _integrate(
     task: _Task, variant: int, origin: float, width: float, low: float, high: float, count: int, is_tail: bool
 ) -> tuple[float, float, float, float, float, float, int]:
@@ -216,8 +218,7 @@ def _integrate(
         if is_tail:
             bottom, top = low, min(high, math.log(2 * max(least, most)))
         else:
-            bottom = low if _sinh(low) > least else math.asinh(least)
-            top = high if _sinh(high) < most else math.asinh(most)
+            bottom, top = max(low, _asinh(least)), min(high, _asinh(most))
         if not bottom < top:
             break
         step = (top - bottom) / (count - 1)
@@ -258,12 +259,12 @@ def _summarise(task: _Task, out: np.ndarray) -> None:
         typical, variance = centre, spread**2 + (0.0 if model == EFFECT else 0.4)
         if model >= Z:
             typical, variance = 0.4 * centre, 0.4 * spread**2 + 0.05 * centre**2
-        rough_sd = (information + 1 / variance) ** -0.5
+        rough_sd = 1 / math.sqrt(information + 1 / variance)
         origin = (mode * information + typical / variance) * rough_sd**2
         if model == EFFECT:
             width, low, high, count = 6 * rough_sd, -0.9, 0.9, GRID
         else:
-            width, error = 4 * rough_sd / (1 + 3 * rough_sd), information**-0.5
+            width, error = 4 * rough_sd / (1 + 3 * rough_sd), 1 / math.sqrt(information)
             reach = error * (5 + (0 if task.setting.freedom else 3 * error))
             low, high = (
                 _asinh((min(mode, origin) - reach - origin) / width),

@@ -28,7 +28,7 @@ _SERIES = MOMENT_SERIES.astype(np.float32)
 
 @inlined
 def prepare(model: int, centre: float, spread: float, mixture: np.ndarray) -> None:
-    """Fills `mixture` with the heights and curvatures of the normals that make up the hierarchical effect prior."""
+    """Fills `mixture` with log heights; for the hierarchical effect prior those of LANES normals, and curvatures."""
     if model == EFFECT_HIERARCHICAL:
         step = math.log((LARGEST_SCALE + 40 * spread) / SMALLEST_SCALE) / (LANES - 1)
         log_scales = load(_STEPS, 0) * step + math.log(SMALLEST_SCALE)
@@ -36,17 +36,19 @@ def prepare(model: int, centre: float, spread: float, mixture: np.ndarray) -> No
         variances = scales * scales + spread * spread
         store(mixture, 0, math.log(step) - LOG_ROOT_TWO_PI - 2 * log_scales - 1 / scales - log(variances) * 0.5)
         store(mixture, LANES, -0.5 / variances)
+    else:
+        mixture[0] = -math.log(spread)
 
 
 @inlined
 def log_prior(model: int, centre: float, spread: float, mixture: np.ndarray, origin: float, offsets: Vector) -> Vector:
     """At the effects `origin + offsets`, which come apart so that a very narrow prior loses no digits."""
     if model >= Z:
-        return _log_z_prior((offsets + origin) * (1 / spread), centre / spread) - math.log(spread)
+        return _log_z_prior((offsets + origin) * (1 / spread), centre / spread) + at(mixture, 0)
     distances = offsets + (origin - centre)
     squares = distances * distances
     if model == EFFECT:
-        return squares * (-0.5 / spread**2) - (math.log(spread) + LOG_ROOT_TWO_PI)
+        return squares * (-0.5 / spread**2) + at(mixture, 0) - LOG_ROOT_TWO_PI
     density = floats(0)
     for node in range(LANES):
         density += exp(at(mixture, node) + squares * at(mixture, LANES + node))

@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kinlocus.kernels.lanes import inlined, subroutine
+from kinlocus.kernels.lanes import LANES, floats, inlined, load, subroutine, total, where
 from kinlocus.kernels.posterior import INTERVAL_MASS, near
 
 _TRIALS = 12
+_STEPS = np.arange(LANES, dtype=np.float32)
 
 
 class Density(NamedTuple):
     masses: np.ndarray
-    """The density per step, with a peak of 1. The other arrays may be longer."""
+    """The density per step, with a peak of 1. A vector of memory must follow it, and the others be as long."""
     logs: np.ndarray
     """Their logs, plus any constant."""
     heights: np.ndarray
@@ -29,13 +30,16 @@ class Density(NamedTuple):
 @inlined
 def accumulate(density: Density) -> tuple[np.float32, int]:
     """The whole mass, and the number of peaks."""
-    masses, heights, running, peaks = density.masses, density.heights, np.float32(0), 0
+    masses, heights, running, peaks = density.masses, density.heights, np.float32(0), floats(0)
     for point in range(len(masses)):
         density.below[point] = running
         running += masses[point]
-    for point in range(1, len(masses) - 1):
-        peaks += (heights[point] > heights[point - 1]) & (heights[point] >= heights[point + 1]) & (masses[point] > 1e-4)
-    return running, peaks
+    last = len(masses) - 1
+    for start in range(0, last, LANES):
+        before, here, after = load(heights, start), load(heights, start + 1), load(heights, start + 2)
+        is_inner = where(load(_STEPS, 0) < last - 1 - start, load(masses, start + 1), 0) > 1e-4
+        peaks += where(is_inner, where(here > before, where(after > here, 0, 1), 0), 0)
+    return running, int(total(peaks))
 
 
 @inlined
@@ -53,13 +57,15 @@ def _parabola(values: np.ndarray, count: int, place: float) -> tuple[float, floa
 
 @inlined
 def _rough_quantile(density: Density, mass: float) -> float:
-    point = 0
-    for later in range(1, len(density.masses)):
-        point += density.below[later] < mass
+    # Every grid is whole vectors long.
+    passed = floats(0)
+    for start in range(0, len(density.masses), LANES):
+        passed += where(load(density.below, start) < mass, 1, 0)
+    point = max(int(total(passed)) - 1, 0)
     return point - 0.5 + min((mass - density.below[point]) / density.masses[point], 1)
 
 
-@subroutine
+@inlined
 def shortest_interval(density: Density, mass: float, peaks: int) -> tuple[float, float]:
     count, outside = len(density.masses), (1 - INTERVAL_MASS) * mass
     lower, upper = _rough_quantile(density, outside / 2), _rough_quantile(density, mass - outside / 2)

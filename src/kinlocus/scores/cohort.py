@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kinlocus.kernels import cohort_scores
+from kinlocus.kernels import cohort_scores, score_lookup
+from kinlocus.kernels.lanes import LANES
 from kinlocus.kernels.packed import PeopleSubset, decode, pack
 from kinlocus.kernels.weighted_sums import add_scores
 from kinlocus.scores.scorer import Weights
 
-_MOST_PEOPLE_A_TILE, _PEOPLE_A_WORD = 2048, 32
-_ROWS_A_PRODUCT = 2048
-# A product costs about as much, for each variant, as so many weights: once to decode it, and then for each score.
-_WEIGHTS_TO_DECODE, _WEIGHTS_A_SCORE = 8, 0.3
+_MOST_PEOPLE_A_TILE, _PEOPLE_A_WORD = 2560, 32
+# A matrix product costs about as much, for each variant, as so many weights: once, and then for each score.
+_WEIGHTS_A_VARIANT, _WEIGHTS_A_SCORE = 4, 0.05
 
 
 class Terms(NamedTuple):
@@ -24,7 +24,7 @@ class Terms(NamedTuple):
     """What a missing call counts; 0 for a row without one."""
     weights: Weights
     matrix: np.ndarray | None
-    """The weights as float32 [scores, rows], where there are so many that a matrix product is faster."""
+    """The weights as float32 [scores, rows] with padding, where there are so many that a matrix product is faster."""
 
 
 class ScoreSums:
@@ -38,7 +38,6 @@ class ScoreSums:
         tiles = 2 * -(-self._count // (2 * _MOST_PEOPLE_A_TILE))
         self._width = _PEOPLE_A_WORD * -(-self._count // (tiles * _PEOPLE_A_WORD))
         self._sums = np.zeros((-(-self._count // self._width), len(weights), self._width))
-        self._whole_tile = PeopleSubset(np.arange(self._width), self._width)
 
     def terms(self, genotypes: np.ndarray, variants: np.ndarray, factors: np.ndarray, filler: np.ndarray) -> Terms:
         """Row i holds the library's variant `variants[i]`, and counts `factors[i]` times. Any thread may call this.
@@ -56,8 +55,9 @@ class ScoreSums:
             dosages = decode(genotypes, self._people)
             genotypes = pack(dosages) if genotypes.dtype == np.uint8 else dosages
         matrix = None
-        if len(weights.values) > len(genotypes) * (_WEIGHTS_TO_DECODE + _WEIGHTS_A_SCORE * len(weights)):
-            matrix = np.zeros((len(weights), len(genotypes)), np.float32)
+        if len(weights.values) > len(genotypes) * (_WEIGHTS_A_VARIANT + _WEIGHTS_A_SCORE * len(weights)):
+            padded = len(weights) + -len(weights) % LANES, len(genotypes) + -len(genotypes) % score_lookup.ROWS
+            matrix = np.zeros(padded, np.float32)
             cohort_scores.spread_weights(weights.offsets, weights.variants, weights.values, matrix)
         return Terms(genotypes, filler, weights, matrix)
 
@@ -79,16 +79,14 @@ class ScoreSums:
         source = terms.genotypes[:, tile * width : (tile + 1) * width]
         own = np.empty((len(source), width), source.dtype)
         own[:, : source.shape[1]], own[:, source.shape[1] :] = source, 0
-        if terms.matrix is not None:
-            # Each product is in single precision, and their sum in double.
-            for start in range(0, len(own), _ROWS_A_PRODUCT):
-                rows = slice(start, start + _ROWS_A_PRODUCT)
-                dosages = decode(own[rows], self._whole_tile) if is_packed else own[rows]
-                cohort_scores.fill_missing(dosages, terms.filler[rows])
-                sums += terms.matrix[:, rows] @ dosages
+        if is_packed and terms.matrix is not None:
+            score_lookup.add_by_lookup(own, terms.filler, terms.matrix, sums)
         elif is_packed:
             spans, used = (weights.offsets[:-1], weights.offsets[1:]), np.ones(len(own), bool)
             add_scores(*spans, weights.variants, weights.values, used, own.view(np.uint64), terms.filler, sums)
         else:
             cohort_scores.fill_missing(own, terms.filler)
-            cohort_scores.add_dosages(weights.offsets, weights.variants, weights.values, own, sums)
+            if terms.matrix is None:
+                cohort_scores.add_dosages(weights.offsets, weights.variants, weights.values, own, sums)
+            else:
+                sums += terms.matrix[: len(sums), : len(own)] @ own

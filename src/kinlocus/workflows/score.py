@@ -28,7 +28,6 @@ from kinlocus.workflows.score_pass import ScorePass
 logger = logging.getLogger(__name__)
 
 _GOOD_COVERAGE = 0.75
-_DIGITS = 9
 _NO_VARIANTS = "no variants"
 _ID_COLUMNS = ("FID", "IID")
 _LOSSES = ("nobody has a call", "A/T or C/G of uncertain strand", "conflicting duplicate")
@@ -97,7 +96,7 @@ def score(options: ScoreOptions) -> ScoreResult:
         path = run.path and run.path / "scores.tsv"
         result = ScoreResult(table, coverage, failures, path, library, _match_codes(len(library.panel), rows))
         if run.path:
-            run.write_table("scores.tsv", table.with_columns(pl.col(pl.Float64).round_sig_figs(_DIGITS)))
+            run.write_table("scores.tsv", table.with_columns(pl.col(pl.Float64).cast(pl.Float32)))
             run.write_table("coverage.tsv", coverage)
             run.write_table("matches.tsv", result.matches)
         run.record(people=len(people), scores=int(is_found.sum()), variants=counts, failures=failures)
@@ -114,8 +113,7 @@ def _complete(library: Library, scoring: ScorePass, kept: pl.DataFrame) -> tuple
         signs[variants], copies[variants] = rows["sign"].to_numpy(), 2 - rows["is_haploid"].to_numpy()
         called, variance = variants[rows["is_called"].to_numpy()], np.full(count, -1.0)
         variance[called] = library.panel.genotypes.variance[called]
-        counts_other = np.zeros(len(weights.values), bool)
-        return total_weights(weights.offsets, weights.variants, weights.values, counts_other, signs, copies, variance)
+        return total_weights(weights.offsets, weights.variants, weights.values, signs, copies, variance)
 
     (matched, covered, constants), values = totals(kept.filter(~pl.col("is_on_y"))), scoring.sums.result()
     values += constants[:, None]

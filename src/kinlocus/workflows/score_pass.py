@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from kinlocus.errors import InputError
 from kinlocus.io.genotypes.ploidy import allele_totals
@@ -109,7 +110,7 @@ class ScorePass:
             signs = changes(number) if changes else rows["sign"].to_numpy()
             return rows, list(self._terms(block, rows, signs, filler))
 
-        with ThreadPoolExecutor(self._threads) as pool:
+        with ThreadPoolExecutor(self._threads) as pool, threadpool_limits(1):
             for rows, terms in ordered_map(prepare, parts, self._threads):
                 for sums, some in terms:
                     sums.add(some, pool.map)
