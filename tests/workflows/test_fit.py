@@ -213,6 +213,7 @@ def test_command_line(cli, tmp_path):
     ("formula", "options", "message"),
     [
         ("memory ~ age", {"repeated": False}, "give --repeated"),
+        ("memory ~ sex", {"pheno": VISITS.drop("FID", "IID")}, "no column of person IDs"),
         ("memory ~ agee", {}, "Did you mean 'age'"),
         ("memory ~ (1 | clinic)", {}, "no column 'clinic'"),
         ("memory ~ age", {"covar": VISITS}, "go in the --pheno table"),

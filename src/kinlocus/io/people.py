@@ -169,7 +169,12 @@ def open_people_file(
         # The first column will do if it holds the IDs, unless they are row numbers that match by chance.
         first = next(file.batches(file.columns[:1])).frame.to_series()
         row_numbers = first.to_list()[:2] in (["0", "1"], ["1", "2"]) and first.name.startswith("unnamed")
-        if id_column or row_numbers or 2 * first.is_in(known).sum() < min(len(first), people.height):
+        if (
+            id_column
+            or row_numbers
+            or not people.height
+            or 2 * first.is_in(known).sum() < min(len(first), people.height)
+        ):
             raise InputError(
                 f"{file.name} has no column of person IDs named {id_column or 'IID'}. Name it with --id-column. "
                 f"Its columns: {examples(file.columns, 20)}."
@@ -183,7 +188,7 @@ def people_of_table(file: PeopleFile) -> pl.DataFrame:
     """The distinct people of a table, in the form of a genotype file's people."""
     table = file.file.read([*filter(None, [file.fid]), file.iid])
     ids = pl.DataFrame({"iid": table.raw(file.iid), "fid": table.raw(file.fid) if file.fid else None})
-    ids = ids.cast(pl.String).drop_nulls("iid").unique(maintain_order=True)
+    ids = ids.cast(pl.String).filter(~pl.col("iid").str.to_lowercase().is_in(MISSING)).unique(maintain_order=True)
     if ids.is_empty():
         raise InputError(f"{table.name} lists nobody. Check its column {file.iid}.")
     return ids.with_columns(sex=pl.lit(0, pl.Int8))

@@ -19,7 +19,7 @@ from kinlocus.mixed.conditional import Data, Fit, fit_at
 
 _LOWEST, _HIGHEST_WITH_LEVELS, _HIGHEST = -8.0, 3.5, 7.0
 _LONGEST_STEP = 0.8
-_SAMPLES, _SAMPLES_TO_EXPLORE = 2**14, 2**11
+_SAMPLES, _SAMPLES_TO_EXPLORE = 2**13, 2**10
 _REPRESENTATIVES = 128
 
 

@@ -32,6 +32,7 @@ class VisitBlocks(BlockDiagonal):
 
     def __init__(self, visits: Visits, core: BlockDiagonal, own: np.ndarray, gain: np.ndarray) -> None:
         self._visits, self._core, self._own, self._gain = visits, core, own, gain
+        self._is_covariance = not own.any()
 
     @classmethod
     def repeating(cls, visits: Visits, core: BlockDiagonal) -> "VisitBlocks":
@@ -63,7 +64,10 @@ class VisitBlocks(BlockDiagonal):
 
     def __matmul__(self, values: np.ndarray) -> np.ndarray:
         own, gain = (self._own, self._gain) if values.ndim == 1 else (self._own[:, None], self._gain[:, None])
-        return own * values + gain * (self._core @ (self._visits.summing @ (gain * values)))[self._visits.unit]
+        if self._is_covariance:
+            return (self._core @ (self._visits.summing @ values)).take(self._visits.unit, axis=0)
+        shared = (self._core @ (self._visits.summing @ (gain * values))).take(self._visits.unit, axis=0)
+        return own * values + gain * shared
 
     def scaled(self, factor: float) -> "VisitBlocks":
         return VisitBlocks(self._visits, self._core.scaled(factor), self._own * factor, self._gain)

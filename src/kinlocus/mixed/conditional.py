@@ -145,12 +145,17 @@ def _fit_gaussian(data: Data, log_ratio: float) -> Fit:
     # With the ratio fixed, the common scale only multiplies the blocks: no further factorisation is needed.
     inverse_sds = 1 + data.inverse_sds(ratio)
     scale = 1 / np.sqrt(1 + ratio**2)
+    columns = np.c_[data.design, data.response]
+    weighted = unit_blocks @ columns
+    products = columns.T @ weighted
     for _ in range(_MOST_FACTORISATIONS):
-        unit = Precision.build(unit_blocks, unit_log_determinant, data.design, np.r_[of_fixed / scale**2, of_levels])
-        coefficients = unit.coefficients(data.response)
-        misfit = data.response - data.design @ coefficients
-        squares = misfit @ (unit_blocks @ misfit) + coefficients[fixed:] ** 2 @ (1 / of_levels)
-        freedom = people - unit.column_shares[:fixed].sum() + 2 + (2 * len(data.shares) if ratio else 0)
+        prior_precision = 1 / np.r_[of_fixed / scale**2, of_levels]
+        covariance = np.linalg.inv(products[:-1, :-1] + np.diag(prior_precision))
+        coefficients = covariance @ products[:-1, -1]
+        misfit = np.r_[-coefficients, 1]
+        squares = (columns @ misfit) @ (weighted @ misfit) + coefficients[fixed:] ** 2 @ prior_precision[fixed:]
+        freedom = people - fixed + covariance.diagonal()[:fixed] @ prior_precision[:fixed]
+        freedom += 2 + (2 * len(data.shares) if ratio else 0)
         root = np.sqrt(inverse_sds**2 + 4 * freedom * squares)
         scale, previous = (inverse_sds + root) / (2 * freedom), scale
         if abs(scale / previous - 1) < _SITE_TOLERANCE:
@@ -158,9 +163,10 @@ def _fit_gaussian(data: Data, log_ratio: float) -> Fit:
 
     log_determinant = unit_log_determinant + 2 * people * np.log(scale)
     prior_variance = np.r_[of_fixed, of_levels * scale**2]
-    precision = Precision.build(unit_blocks.scaled(scale**-2), log_determinant, data.design, prior_variance)
+    blocks, weighted = unit_blocks.scaled(scale**-2), weighted / scale**2
+    precision = Precision.build(blocks, log_determinant, data.design, prior_variance, weighted[:, :-1])
     state = State(log_ratio, np.full(people, scale**2), data.response, np.empty(0), ratio * scale)
-    residual = precision @ data.response
+    residual = weighted[:, -1] - precision.low_rank @ (precision.low_rank.T @ data.response)
     prior, prior_slope = data.sigma_prior(state.sigma)
     log_posterior = -(precision.log_determinant + residual @ data.response) / 2 + prior + sd_prior(scale)[0]
     slope = _scale_slopes(data, precision, state.noise, data.response, residual).kinship + prior_slope

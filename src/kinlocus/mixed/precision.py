@@ -26,10 +26,16 @@ class Precision:
 
     @classmethod
     def build(
-        cls, blocks: BlockDiagonal, log_determinant: float, design: np.ndarray, prior_variance: np.ndarray
+        cls,
+        blocks: BlockDiagonal,
+        log_determinant: float,
+        design: np.ndarray,
+        prior_variance: np.ndarray,
+        weighted: np.ndarray | None = None,
     ) -> "Precision":
+        """`weighted` is `blocks @ design`, where the caller has it."""
         prior_sd = np.sqrt(prior_variance)
-        weighted = blocks @ design
+        weighted = blocks @ design if weighted is None else weighted
         information, rotation = np.linalg.eigh(prior_sd[:, None] * (design.T @ weighted) * prior_sd)
         information = information.clip(1e-12)
         root = prior_sd[:, None] * rotation / np.sqrt(1 + information)

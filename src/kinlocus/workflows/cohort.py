@@ -300,6 +300,8 @@ def load_cohort(
         steps=(Step("Genotyped" if genotyped else "Listed", 0, people.height),),
         files=pl.DataFrame(files),
     )
+    if options.repeated and np.all(np.diff(phenotypes.person)):
+        logger.warning("--repeated is given, but nobody has a second row. Check that --id-column names the person.")
     if options.repeated:  # its rows are those of the table already
         cohort = cohort.restricted(phenotypes.person, f"Not in {phenotypes.tables[0].table.name}")
     if keep is not None or remove is not None:

@@ -16,6 +16,7 @@ from kinlocus.mixed.null import NullModel
 from kinlocus.mixed.scan import Estimates, Scanner
 from kinlocus.scores.significance import benjamini_hochberg
 from kinlocus.workflows.cohort import FEWEST_PEOPLE, TraitData
+from kinlocus.workflows.study import require_scan_memory
 
 TESTED = "ok"
 
@@ -69,6 +70,7 @@ def associate(trait: TraitData, null: NullModel, scores: Scores) -> pl.DataFrame
     dosages = np.ascontiguousarray(standard + lifts[:, None], np.float32)
     found = np.full((len(Estimates._fields), len(sds)), np.nan)
     if len(tested):
+        require_scan_memory(null)
         scanner = _ScoreScanner(null, PeopleSubset(np.searchsorted(people, trait.people), len(people)))
         found[:, tested] = scanner.scan(Variants(dosages, np.arange(len(tested)), lifts, np.ones(len(tested))))
     estimates = Estimates(*found)

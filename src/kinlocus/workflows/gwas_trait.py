@@ -17,7 +17,7 @@ from kinlocus.mixed.scan import Estimates, Scanner
 from kinlocus.workflows.cohort import TraitData
 from kinlocus.workflows.fit_parameters import heritability_text, parameter_table, warn_of_components
 from kinlocus.workflows.relatedness import Relatedness
-from kinlocus.workflows.study import fit_trait, variance_components
+from kinlocus.workflows.study import fit_trait, require_scan_memory, variance_components
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +36,7 @@ class TraitScan:
         self._by_visits = {count: PeopleSubset(people[visits == count], people_in_file) for count in np.unique(visits)}
         components = variance_components(trait, relatedness)
         self._null = fit_trait(trait, components)
+        require_scan_memory(self._null)
         warn_of_components(trait, self._null, relatedness)
         has_kinship = any(component.matrix is not None for component in components)
         self._left_out = relatedness.loco_chromosomes if relatedness and has_kinship else ()

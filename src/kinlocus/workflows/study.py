@@ -15,6 +15,7 @@ from kinlocus.mixed.null import NullModel, fit_null
 from kinlocus.options.common import as_names
 from kinlocus.options.fit import FitOptions
 from kinlocus.options.gwas import GwasOptions
+from kinlocus.relatedness.memory import MODEL_BYTES_PER_PAIR, require_memory
 from kinlocus.workflows.cohort import Cohort, TraitData, load_cohort
 from kinlocus.workflows.relatedness import Relatedness, resolve_kinship
 
@@ -83,6 +84,14 @@ def variance_components(
 
 def fit_trait(trait: TraitData, components: list[Component]) -> NullModel:
     return fit_null(trait.values, trait.model_covariates, components, quantitative=trait.kind == "quantitative")
+
+
+def require_scan_memory(null: NullModel) -> None:
+    """A fit holds related people as a matrix, but a scan holds their visits."""
+    if null.mixture and null.mixture.visits:
+        sizes = null.mixture.visits.block_sizes
+        what = f"A scan with {sizes.max():,} visits of related people"
+        require_memory(MODEL_BYTES_PER_PAIR * int(sizes @ sizes), what, "Use kinlocus kinship --method sparse.")
 
 
 def require_survivor(survivors: int, failures: Failures) -> None:
