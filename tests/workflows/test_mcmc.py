@@ -131,15 +131,19 @@ def test_a_prior_is_the_scans_unless_replaced_and_either_allele_will_do(sampled,
     assert kinlocus.mcmc(informed, **QUICK, no_prior=True).variants["posterior_mean"].equals(plain["posterior_mean"])
 
 
-def test_the_tested_chromosome_is_left_out_as_in_the_scan(tmp_path, monkeypatch):
-    kinlocus.simulate_cohort(people=150, variants=600, chromosomes=3, spectrum="uniform", out=tmp_path / "c")
-    files = {"bfile": tmp_path / "c" / "cohort", "pheno": tmp_path / "c" / "phenotypes.tsv"}
-    result = kinlocus.gwas(**files | {"pheno": pl.read_csv(files["pheno"], separator="\t")}, pheno_name="score")
-    found = kinlocus.mcmc(
-        result, extract=result.variants.sort("p_value").unique("chromosome", keep="first")["id"]
-    ).variants
+def test_the_tested_chromosome_is_left_out_of_a_scan_of_tables_in_memory(tmp_path):
+    kinlocus.simulate_cohort(people=150, variants=600, chromosomes=3, spectrum="uniform", out=tmp_path)
+    people = pl.read_csv(tmp_path / "phenotypes.tsv", separator="\t")
+    model = {"bfile": tmp_path / "cohort", "pheno": people, "pheno_name": "score"}
+    result = kinlocus.gwas(**model)
+    best = result.variants.sort("p_value").unique("chromosome", keep="first")["id"]
+    found = kinlocus.mcmc(result, extract=best).variants
     assert found["chromosome"].to_list() == [1, 2, 3]
-    assert ((found["posterior_mean"] - found["scan_posterior_mean"]) / found["posterior_sd"]).abs().max() < 0.15
+    for row in found.iter_rows(named=True):
+        others, out = [str(number) for number in (1, 2, 3) if number != row["chromosome"]], tmp_path / row["id"]
+        kinlocus.kinship(bfile=model["bfile"], chr=others, out=out)
+        refitted = kinlocus.gwas(**model, grm=out, extract=[row["id"]]).variants
+        assert row["posterior_mean"] == pytest.approx(refitted["posterior_mean"][0], abs=0.08 * row["posterior_sd"])
 
 
 def test_visits_and_random_intercepts_are_the_scans(tmp_path, given_to_sampler):

@@ -15,6 +15,8 @@ from kinlocus.parallel import ordered_map
 
 _WANTED_REJECTION = 0.2
 _FEWEST_STEPS, _MOST_STEPS = 2, 48
+# The effect goes a little past a quarter turn, which cancels the correlation that rejections bring.
+_PACE = 1.15
 
 
 @dataclass(eq=False)
@@ -102,7 +104,7 @@ class Runner:
 
         kernels = (
             hmc.Kernel(
-                one.centre, one.scale, hmc.QUARTER_TURN / one.steps_taken, float(not one.holds_effect), one.knots
+                one.centre, one.scale, hmc.QUARTER_TURN / one.steps_taken, 0 if one.holds_effect else _PACE, one.knots
             )
             for one in padded
         )

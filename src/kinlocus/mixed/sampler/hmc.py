@@ -31,8 +31,8 @@ class Kernel(NamedTuple):
     centre: Any
     scale: Any
     step: Any
-    free: Any
-    """1, or 0 where the effect is held still."""
+    effect_pace: Any
+    """The effect's step over that of the rest. 0 holds it still."""
     knots: Any
     """Edges of equally likely bins, from which jumps of the effect are proposed. Without any there are no jumps."""
 
@@ -94,7 +94,7 @@ def advance(
         momentum = jax.random.normal(momentum_key, (size + len(white), chains), jnp.float32)
         jitter, threshold = jax.random.uniform(uniform_key, (2, chains), jnp.float32)
         step = jnp.where(is_still, 0, kernel.step * (1 + _JITTER * (2 * jitter - 1)))
-        position_step = jnp.broadcast_to(step, (size, chains)).at[0].multiply(kernel.free)
+        position_step = jnp.broadcast_to(step, (size, chains)).at[0].multiply(kernel.effect_pace)
 
         def leap(_: Any, moving: tuple[_Point, Any, Any]) -> tuple[_Point, Any, Any]:
             point, ahead, white_ahead = moving
@@ -133,7 +133,7 @@ def _jump(kernel: Kernel, position: Any, share: Any, is_wanted: Any) -> tuple[An
     low, widths = knots[:-1], jnp.diff(knots, axis=0)
     proposed = knots[0] + (widths * jnp.clip(share * len(widths) - jnp.arange(len(widths))[:, None], 0, 1)).sum(axis=0)
     old, new = (jnp.where((low <= at) & (at < knots[1:]), 1 / widths, 0).sum(axis=0) for at in (position[0], proposed))
-    is_made = is_wanted & (kernel.free > 0)
+    is_made = is_wanted & (kernel.effect_pace > 0)
     return position.at[0].set(jnp.where(is_made, proposed, position[0])), jnp.where(is_made, jnp.log(new / old), 0)
 
 
