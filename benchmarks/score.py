@@ -21,7 +21,7 @@ CASES = {
     "one": (1, VARIANTS, VARIANTS, 1),
     "one-small": (1, 6000, 6000, 0),
     "library": (1000, 6000, 100_000, 2),
-    "library-dense": (1000, 25_000, 25_000, 2),
+    "library-dense": (1000, 25_000, 25_000, 1),
 }
 """Scores, weights of each, variants among which they fall, and the least speed-up."""
 

@@ -13,7 +13,7 @@ from kinlocus.scores.scorer import Weights
 
 _MOST_PEOPLE_A_TILE, _PEOPLE_A_WORD = 2560, 32
 # A matrix product costs about as much, for each variant, as so many weights: once, and then for each score.
-_WEIGHTS_A_VARIANT, _WEIGHTS_A_SCORE = 4, 0.05
+_WEIGHTS_A_VARIANT, _WEIGHTS_A_SCORE = 4, 0.08
 
 
 class Terms(NamedTuple):
