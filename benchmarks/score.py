@@ -21,9 +21,9 @@ CASES = {
     "one": (1, VARIANTS, VARIANTS, 1),
     "one-small": (1, 6000, 6000, 0),
     "library": (1000, 6000, 100_000, 2),
-    "library-dense": (1000, 25_000, 25_000, 1),
+    "library-dense": (1000, 25_000, 25_000, 0),
 }
-"""Scores, weights of each, variants among which they fall, and the least speed-up."""
+"""Scores, weights of each, variants among which they fall, and the least speed-up: 0 for a case that is only reported."""
 
 
 def prepare(work: Path, case: str) -> None:

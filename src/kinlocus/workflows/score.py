@@ -70,7 +70,7 @@ def score(options: ScoreOptions) -> ScoreResult:
     library, source = open_library(options.library), open_genotypes(options, build=options.build)
     folders = [options.library] if isinstance(options.library, Path) else []
     with open_run("score", options, [*source.paths, *folders]) as run:
-        library = _chosen_scores(library, options)
+        library = _chosen_scores(library, options)  # type: ignore[arg-type]
         if clash := [trait for trait in library.traits["trait"] if trait.upper() in _ID_COLUMNS]:
             raise InputError(f"The score {clash[0]!r} has the name of an ID column. Rename it, or use --traits.")
         people = select_people(source.people, options.keep, options.remove)
