@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import sparse, special
+from visit_study import simulate_visits
 
 from kinlocus.errors import InputError
 from kinlocus.mixed.components import Component, Mixture
@@ -91,6 +92,20 @@ def test_intervals_hold_the_joint_uncertainty():
         sd = np.sqrt(weights @ (values - weights @ values) ** 2)
         assert found[name].mean == pytest.approx(weights @ values, abs=0.15 * sd)
         assert found[name].sd == pytest.approx(sd, rel=0.08)
+
+
+def test_a_component_without_variance_does_not_mislead_the_surrogate():
+    """Its evidence is convex, so the first fits suggest mass at a large SD, where there is none."""
+    visits = simulate_visits(1200, 5000, scores=48).visits
+    components = [
+        Component(name, visits[name].rank("dense").to_numpy().astype(int) - 1) for name in ("IID", "FID", "site")
+    ]
+    null = fit_null(visits["memory"].to_numpy(), visits.select("age", "sex").to_numpy(), components, quantitative=True)
+    points = np.log(null.joint.sds / null.joint.residual_sds[:, None])
+    drawn = np.random.default_rng(0).choice(points, 40, p=null.joint.weights)
+    falls = [null.fit.log_posterior - probe(null.mixture, null.data, point, None)[0].height for point in drawn]
+    assert 1 / np.square(null.joint.weights).sum() > 2000
+    assert np.mean(falls) == pytest.approx(1.5, abs=0.6)  # half a chi-square with three degrees of freedom
 
 
 def test_another_matrix_keeps_the_other_components():

@@ -21,6 +21,7 @@ _LOWEST, _HIGHEST_WITH_LEVELS, _HIGHEST = -8.0, 3.5, 7.0
 _LONGEST_STEP = 0.8
 _SAMPLES, _SAMPLES_TO_EXPLORE = 2**13, 2**10
 _REPRESENTATIVES = 128
+_MOST_ROUNDS, _FEWEST_EFFECTIVE_SAMPLES = 4, 150
 
 
 class Probe(NamedTuple):
@@ -119,12 +120,23 @@ def explore(
     root = axes / np.sqrt(values.clip(1))
     visit(mode.point + side * axis for axis in root.T for side in (-1.5, 1.5))
     surrogate = _Surrogate(mode, root)
-    points, weights = _sample(surrogate.fitted(probes), mode.point, root, _SAMPLES_TO_EXPLORE)
-    candidates = points[_resampled(points, weights, _REPRESENTATIVES)]
-    for _ in range(2 * len(root) + 1):
-        offsets = (candidates[:, None] - [probed.point for probed in probes]) @ np.linalg.inv(root).T
-        visit([candidates[np.square(offsets).sum(axis=2).min(axis=1).argmax()]])
-    points, weights = _sample(surrogate.fitted(probes), *_spread(points, weights), _SAMPLES)
+    was_even = False
+    for _ in range(_MOST_ROUNDS):
+        points, weights = _sample(surrogate.fitted(probes), mode.point, root, _SAMPLES_TO_EXPLORE)
+        # Uneven weights show mass far from the fits, which may be the surrogate's error. Fits there settle it.
+        is_even = weights @ weights < 4 / len(weights)
+        if is_even and was_even:
+            break
+        candidates, was_even = points[_resampled(points, weights, _REPRESENTATIVES)], is_even
+        for _ in range(2 * len(root) + 1):
+            offsets = (candidates[:, None] - [probed.point for probed in probes]) @ np.linalg.inv(root).T
+            visit([candidates[np.square(offsets).sum(axis=2).min(axis=1).argmax()]])
+    log_posterior = surrogate.fitted(probes)
+    if not is_even:
+        points, weights = _sample(log_posterior, mode.point, 1.5 * root, _SAMPLES)
+    points, weights = _sample(log_posterior, *_spread(points, weights), _SAMPLES)
+    if weights @ weights > 1 / _FEWEST_EFFECTIVE_SAMPLES:
+        raise FitError("The variance components are too poorly known to be integrated over. Leave one of them out.")
 
     to_trend = np.linalg.pinv(surrogate.trends(np.array([probed.point for probed in probes])), 1e-5)
     trends = surrogate.trends(points)
@@ -181,7 +193,7 @@ class _Surrogate:
         penalty[-len(self._products[1]) - len(points.T) :] = [1e-3] * len(points.T) + [0.05] * len(self._products[1])
         target = np.r_[np.concatenate(targets) * trust, 0 * penalty]
         coefficients = np.linalg.lstsq(np.vstack([matrix, np.diag(penalty)]), target)[0]
-        return lambda at: np.minimum(self._features(at) @ coefficients, evidence.max() + 2) + self._prior(at)
+        return lambda at: np.minimum(self._features(at) @ coefficients + self._prior(at), heights.max() + 0.2)
 
 
 def _deviates(count: int, dimensions: int) -> np.ndarray:
