@@ -7,6 +7,7 @@ import polars as pl
 from checks import Check
 from gwas_checks.cohorts import KINDS, families
 from gwas_checks.posteriors import COHORTS, REFERENCE, planted_cohort
+from scipy import stats
 
 import kinlocus
 from kinlocus.mixed.components import Component
@@ -74,7 +75,8 @@ def simulated(name, trait, work):
 def components(trait, work):
     """Three visits a person, with kinship and intercepts for person and site."""
     cohort = families(120, 21, generations=2)
-    rng, kinship, person = cohort.rng, cohort.grm(4000), np.repeat(np.arange(120), 3)
+    kinship = np.corrcoef(stats.zscore(cohort.dosages(4000, 0.3), axis=1).T)
+    rng, person = cohort.rng, np.repeat(np.arange(120), 3)
     site, covariates = rng.integers(6, size=360), np.c_[cohort.covariates[person], np.tile([0, 1, 2], 120)]
     genotype = cohort.dosages(1, 0.3)[:, person]
     from mcmc_checks.plain_model import nuts, root_of

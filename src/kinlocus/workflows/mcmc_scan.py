@@ -66,8 +66,8 @@ def open_scan(scan: Path | GwasResult) -> FinishedScan:
     for path in (path for path in named if not path.is_absolute() and path != scan.options.out):
         if not any(name.startswith(str(path.resolve())) for name in scan.inputs):
             raise InputError(f"The scan read {path} from another working directory. Change back to it.")
-    path = next(iter(scan.traits.values())).path
-    return FinishedScan(scan.options, scan.inputs, dict(scan.traits), path and path.parent)
+    table = next(iter(scan.traits.values())).path
+    return FinishedScan(scan.options, scan.inputs, dict(scan.traits), table and table.parent)
 
 
 def _open_folder(folder: Path) -> FinishedScan:
@@ -154,8 +154,9 @@ def locate(table: pl.DataFrame, blocks: list[Block], people: PeopleSubset, autos
         for row, site in enumerate(sites):
             candidates[site].append((variants["id"][row], counts.called[row], counts.mean[row] / 2, block, row))
     places = []
-    for *site, name, called, frequency in table.select(*SITE, "id", "n", "effect_allele_frequency").iter_rows():
-        if not (found := candidates[tuple(site)]):
+    marks = table.select("id", "n", "effect_allele_frequency").iter_rows()
+    for site, (name, called, frequency) in zip(table.select(SITE).iter_rows(), marks, strict=True):
+        if not (found := candidates[site]):
             raise InputError(f"The genotypes lack the scan's variant {':'.join(map(str, site))}. Run gwas again.")
         misfits = [(one[0] != name, one[1] != called, abs(one[2] - frequency)) for one in found]
         places.append(found.pop(misfits.index(min(misfits)))[3:])

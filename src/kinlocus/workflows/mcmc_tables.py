@@ -89,7 +89,7 @@ def summarise(trait: TraitData, components: list[str], draws: "Draws", saved_dra
         name: Quantity(values[:, ::stride].astype(np.float32), axes)
         for name, (values, axes) in ({"effect": Quantity(draws.effect, {})} | named).items()
     }
-    diverging = draws.diverging.reshape(len(draws.diverging), -1, stride).any(axis=-1)
+    diverging = draws.diverging.reshape(len(draws.diverging), -1, stride).max(axis=-1)
     return Summary(effect, [(*label, *row) for label, row in zip(labels, numbers, strict=True)], saved, diverging)
 
 

@@ -82,7 +82,8 @@ def advance(
             return value + (position**2).sum(axis=0) / 2, predictor
 
         value, pull_back, predictor = jax.vjp(excess, position, white, has_aux=True)
-        return _Point(position, white, value, *pull_back(jnp.ones_like(value)), predictor)
+        position_force, white_force = pull_back(jnp.ones_like(value))
+        return _Point(position, white, value, position_force, white_force, predictor)
 
     def iterate(index: Any, carried: tuple[_Point, Trace]) -> tuple[_Point, Trace]:
         start, trace = carried

@@ -27,7 +27,8 @@ class Rough(NamedTuple):
             heights = power * self.log_density((grid[1:] + grid[:-1]) / 2)
             below = np.r_[0, np.cumsum(np.exp(heights - heights.max()) * np.diff(grid))]
             found = np.interp(shares, below / below[-1], grid)
-            grid = np.union1d(grid, np.linspace(*np.interp([1e-4, 1 - 1e-4], below / below[-1], grid), 600))
+            low, high = np.interp([1e-4, 1 - 1e-4], below / below[-1], grid)
+            grid = np.union1d(grid, np.linspace(low, high, 600))
         return found
 
     def knots(self) -> np.ndarray:
