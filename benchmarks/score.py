@@ -19,11 +19,11 @@ KINLOCUS = [sys.executable, "-m", "kinlocus"]
 PEOPLE, VARIANTS, PANEL = 10_000, 500_000, 500
 CASES = {
     "one": (1, VARIANTS, VARIANTS, 1),
-    "one-small": (1, 6000, 6000, 0),
+    "one-small": (1, 6000, 6000, 1),
     "library": (1000, 6000, 100_000, 2),
-    "library-dense": (1000, 25_000, 25_000, 0),
+    "library-dense": (1000, 25_000, 25_000, 2),
 }
-"""Scores, weights of each, variants among which they fall, and the least speed-up: 0 for a case that is only reported."""
+"""Scores, weights of each, variants among which they fall, and the speed-up that is the target."""
 
 
 def prepare(work: Path, case: str) -> None:

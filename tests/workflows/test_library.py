@@ -37,7 +37,8 @@ def manifest(folder, tables):
 
 
 def same_weights(found, expected):
-    found, expected = (table.select(COMPARED).sort("trait", "rsid") for table in (found, expected))
+    is_reversed = pl.col("effect_allele") > pl.col("other_allele")
+    found, expected = (swap(table, is_reversed).select(COMPARED).sort("trait", "rsid") for table in (found, expected))
     return found.drop("weight").equals(expected.drop("weight")) and np.allclose(found["weight"], expected["weight"])
 
 

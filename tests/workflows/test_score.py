@@ -123,9 +123,8 @@ def test_scores_equal_plink2s_on_every_chromosome(cli, tmp_path, nonfounders):
     cohort = make_bed(tmp_path / "cohort", np.where(is_swapped[:, None], 2 - calls, calls)[5:], theirs[5:])
     people = (f"0 p{at} {'p0 p1' if at >= 90 else '0 0'} {code} -9\n" for at, code in enumerate(sex))
     cohort.with_suffix(".fam").write_text("".join(people))
-    # The library holds each weight for its panel's first allele.
-    rows = zip(variants, np.where(other, -weights, weights).T, strict=True)
-    lines = (f"{site[2]} {site[3]} {' '.join(map(str, row))}\n" for site, row in rows)
+    rows = zip(variants, other, weights.T, strict=True)
+    lines = (f"{site[2]} {site[3 + flag]} {' '.join(map(str, row))}\n" for site, flag, row in rows)
     (tmp_path / "weights").write_text("".join(lines))
 
     shared = ["--bfile", cohort, "--out", tmp_path / "out", *["--nonfounders"] * nonfounders]

@@ -62,6 +62,7 @@ def total_weights(
     offsets: np.ndarray,
     variants: np.ndarray,
     values: np.ndarray,
+    counts_other: np.ndarray,
     signs: np.ndarray,
     copies: np.ndarray,
     variance: np.ndarray,
@@ -69,7 +70,7 @@ def total_weights(
     """For each score: its variants with a `variance`, their sum of w2 v, and what it has before any dosage is added.
 
     `signs` are 0 for an absent variant, and -1 where the cohort counts the other allele. Such a dosage is `copies`
-    less that of the library's allele.
+    less that of the library's allele; so is the dosage that a weight with `counts_other` was published for.
     """
     totals = np.zeros((3, len(offsets) - 1))
     for score in range(len(offsets) - 1):
@@ -79,6 +80,6 @@ def total_weights(
             is_used = variance[variant] >= 0
             count += is_used
             covered += is_used * weight * weight * variance[variant]
-            constant += weight * copies[variant] * (signs[variant] < 0)
+            constant += weight * copies[variant] * (1.0 * (signs[variant] < 0) - 1.0 * counts_other[at])
         totals[0, score], totals[1, score], totals[2, score] = count, covered, constant
     return totals

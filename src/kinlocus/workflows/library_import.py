@@ -51,7 +51,8 @@ def library_import(options: LibraryImportOptions) -> LibraryResult:
         update = LibraryUpdate(run, panel, earlier, thread_count(options.threads))
         for index, score in enumerate(scores):
             trait = score.facts["trait"]
-            key = hashlib.sha256(score.variants.tobytes() + score.values.tobytes()).hexdigest()[:24]
+            arrays = (array for array in (score.variants, score.values, score.counts_other) if array is not None)
+            key = hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:24]
             update.finished(trait, key)
             scores[index] = replace(
                 score, facts=score.facts | {"source": key, "name": names.get(trait, score.facts.get("name"))}
@@ -155,5 +156,5 @@ def _match(file: WeightsFile, panel: Panel, index: VariantIndex) -> list[Score]:
             continue
         facts |= {"status": OK, "n_not_aligned": len(own) - len(kept) - facts["n_not_in_panel"]}
         facts |= weigh(weights[kept], panel.genotypes.variance[variants[kept]], weights[lost], frequency[lost])
-        scores.append(Score(facts, variants[kept], weights[kept] * signs[kept]))
+        scores.append(Score(facts, variants[kept], weights[kept] * signs[kept], signs[kept] < 0))
     return scores

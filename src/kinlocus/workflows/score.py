@@ -14,15 +14,14 @@ from kinlocus.io.library.store import OK, Library, open_library
 from kinlocus.io.people import select_people
 from kinlocus.io.places import from_places
 from kinlocus.io.run_folder import open_run
-from kinlocus.io.sumstats.harmonise import _KEPT as KEPT
-from kinlocus.io.sumstats.harmonise import NOT_FOUND, describe_counts
+from kinlocus.io.sumstats.harmonise import KEPT, NOT_FOUND, describe_counts
 from kinlocus.kernels.cohort_scores import total_weights
 from kinlocus.kernels.matching import FLIPPED, PALINDROMIC, SWAPPED
 from kinlocus.options.score import ScoreOptions
 from kinlocus.parallel import thread_count
 from kinlocus.report.score import write_score_report
-from kinlocus.workflows.bwas.run import _chosen_scores
 from kinlocus.workflows.command import command
+from kinlocus.workflows.score_choice import chosen_scores
 from kinlocus.workflows.score_pass import ScorePass
 
 logger = logging.getLogger(__name__)
@@ -70,7 +69,7 @@ def score(options: ScoreOptions) -> ScoreResult:
     library, source = open_library(options.library), open_genotypes(options, build=options.build)
     folders = [options.library] if isinstance(options.library, Path) else []
     with open_run("score", options, [*source.paths, *folders]) as run:
-        library = _chosen_scores(library, options)  # type: ignore[arg-type]
+        library = chosen_scores(library, options.traits, options.traits_from)
         if clash := [trait for trait in library.traits["trait"] if trait.upper() in _ID_COLUMNS]:
             raise InputError(f"The score {clash[0]!r} has the name of an ID column. Rename it, or use --traits.")
         people = select_people(source.people, options.keep, options.remove)
@@ -113,7 +112,8 @@ def _complete(library: Library, scoring: ScorePass, kept: pl.DataFrame) -> tuple
         signs[variants], copies[variants] = rows["sign"].to_numpy(), 2 - rows["is_haploid"].to_numpy()
         called, variance = variants[rows["is_called"].to_numpy()], np.full(count, -1.0)
         variance[called] = library.panel.genotypes.variance[called]
-        return total_weights(weights.offsets, weights.variants, weights.values, signs, copies, variance)
+        arrays = (weights.offsets, weights.variants, weights.values, library.counts_other)
+        return total_weights(*arrays, signs, copies, variance)
 
     (matched, covered, constants), values = totals(kept.filter(~pl.col("is_on_y"))), scoring.sums.result()
     values += constants[:, None]

@@ -19,8 +19,7 @@ from kinlocus.io.genotypes.selection import VariantFilter
 from kinlocus.io.genotypes.sites import as_sites, part_size
 from kinlocus.io.genotypes.source import FEMALE, Block, GenotypeSource, Part
 from kinlocus.io.library.store import Library
-from kinlocus.io.sumstats.harmonise import _UNMATCHED as UNMATCHED
-from kinlocus.io.sumstats.harmonise import Alignment, align
+from kinlocus.io.sumstats.harmonise import UNMATCHED, Alignment, align
 from kinlocus.kernels.matching import SWAPPED
 from kinlocus.kernels.packed import PeopleSubset, count_alleles
 from kinlocus.options.genotypes import VariantFilterOptions

@@ -38,6 +38,8 @@ class Score:
     """Its row of the trait table: `trait`, `status`, `source`, `total_weight` (the sum of w2 v) and any others."""
     variants: np.ndarray
     values: np.ndarray
+    counts_other: np.ndarray | None = None
+    """Flags the weights that were published for the other allele, and so were negated."""
 
     @staticmethod
     def failed(facts: dict[str, Any], problem: object) -> "Score":
@@ -67,6 +69,8 @@ class Library:
     traits: pl.DataFrame
     """One row for each score of `weights`. A trait that failed has none."""
     weights: Weights
+    counts_other: np.ndarray
+    """For each weight, as in `Score`. It shifts a score by a constant, which only a cohort's scores show."""
     panel: Panel
     """Only the variants that have a weight."""
     panel_rows: np.ndarray
@@ -91,28 +95,41 @@ class Library:
         rows = np.flatnonzero(is_used).astype(np.int32)
         panel = panel.take(rows, folder)
         values = Scorer(weights, panel.genotypes, panel.chromosome_edges, threads=threads).values_to_store()
-        return Library(traits, weights, panel, rows, fingerprint, starts, values)
+        flags = [np.zeros(len(one.values), bool) if one.counts_other is None else one.counts_other for one in scores]
+        return Library(traits, weights, np.concatenate(flags), panel, rows, fingerprint, starts, values)
 
     def scores(self) -> list[Score]:
         spans = (self.weights.of(index) for index in range(len(self.weights)))
         return [
-            Score(facts, self.panel_rows[variants], values)
-            for facts, (variants, values) in zip(self.traits.iter_rows(named=True), spans, strict=True)
+            Score(facts, self.panel_rows[variants], values, flags)
+            for facts, (variants, values), flags in zip(
+                self.traits.iter_rows(named=True), spans, self._flags_by_score(), strict=True
+            )
         ]
+
+    def _flags_by_score(self) -> list[np.ndarray]:
+        return np.split(self.counts_other, self.weights.offsets[1:-1])
 
     def only(self, scores: np.ndarray) -> "Library":
         if np.array_equal(scores, np.arange(len(self.weights))):
             return self
         weights = Weights.join([self.weights.of(at) for at in scores])
         values = None if self.panel_scores is None else self.panel_scores[:, scores]
-        return replace(self, traits=self.traits[scores], weights=weights, panel_scores=values)
+        by_score = self._flags_by_score()
+        flags = np.concatenate([np.empty(0, bool), *(by_score[at] for at in scores)])
+        return replace(self, traits=self.traits[scores], weights=weights, counts_other=flags, panel_scores=values)
 
     def long_table(self) -> pl.DataFrame:
         """Every weight, in the form that `library import` reads."""
         variants = self.panel.names.collect().rename({"id": "rsid"}).hstack([*from_places(self.panel.places)])
-        variants = variants[self.weights.variants]
+        variants, flags = variants[self.weights.variants], pl.Series(self.counts_other)
+        first, second = variants["effect_allele"], variants["other_allele"]
+        variants = variants.with_columns(
+            effect_allele=second.zip_with(flags, first), other_allele=first.zip_with(flags, second)
+        )
+        values = np.where(self.counts_other, -self.weights.values, self.weights.values)
         traits = self.traits["trait"].gather(np.repeat(np.arange(len(self.weights)), np.diff(self.weights.offsets)))
-        return variants.insert_column(0, traits).insert_column(4, pl.Series("weight", self.weights.values))
+        return variants.insert_column(0, traits).insert_column(4, pl.Series("weight", values))
 
 
 def write_library(library: Library, folder: Path) -> None:
@@ -123,7 +140,7 @@ def write_library(library: Library, folder: Path) -> None:
     library.panel.names.collect().write_ipc(data / "names.arrow", compression="lz4")
     weights, genotypes = library.weights, library.panel.genotypes
     arrays = {
-        **{"places": library.panel.places, "hashes": library.panel.hashes},
+        **{"places": library.panel.places, "hashes": library.panel.hashes, "counts_other": library.counts_other},
         **{"weight_offsets": weights.offsets, "weight_variants": weights.variants, "weight_values": weights.values},
         **{"genotypes": genotypes.rows, "mean": genotypes.mean, "variance": genotypes.variance},
         **{"incomplete": genotypes.incomplete, "panel_rows": library.panel_rows, "block_starts": library.block_starts},
@@ -203,4 +220,5 @@ def _read(data: Path, description: dict[str, Any]) -> Library:
     panel = Panel(array("places", np.int64, length=count), names, hashes, genotypes, description["build"])
     rows = array("panel_rows", np.int32, length=count)
     values = array("panel_scores", np.float64) if (data / "panel_scores.npy").exists() else None
-    return Library(traits, weights, panel, rows, description["panel"], array("block_starts", np.int64), values)
+    flags, starts = array("counts_other", np.bool_, length=offsets[-1]), array("block_starts", np.int64)
+    return Library(traits, weights, flags, panel, rows, description["panel"], starts, values)

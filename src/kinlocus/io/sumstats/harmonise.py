@@ -21,12 +21,12 @@ logger = logging.getLogger(__name__)
 
 NAMES = ("id", "effect_allele", "other_allele")
 NOT_FOUND = "not found"
-_UNMATCHED = {
+UNMATCHED = {
     matching.NOT_FOUND: NOT_FOUND,
     matching.ALLELES_DIFFER: "alleles differ",
     matching.AMBIGUOUS: "fits several variants",
 }
-_KEPT = {
+KEPT = {
     0: "same alleles",
     SWAPPED: "swapped alleles",
     FLIPPED: "other strand",
@@ -107,7 +107,7 @@ def align(
     variants, flags = located["variant"].to_numpy(), located["flags"].to_numpy().copy()
     groups = None if group is None else located[group].to_numpy().astype(np.int64)
     kept, counts = variants >= 0, Counter[str]()
-    counts.update({reason: int(np.count_nonzero(variants == code)) for code, reason in _UNMATCHED.items()})
+    counts.update({reason: int(np.count_nonzero(variants == code)) for code, reason in UNMATCHED.items()})
 
     def drop(rows: np.ndarray, reason: str) -> None:
         counts[reason] += int(np.count_nonzero(kept[rows]))
@@ -149,7 +149,7 @@ def align(
         reasons = judge_repeats(pl.DataFrame({"key": keys[repeats], "value": values, "rank": rank}))
         for reason in reasons.drop_nulls().unique(maintain_order=True):
             drop(rows[(reasons == reason).fill_null(False).to_numpy()], reason)
-    matches = {label: int(np.count_nonzero(having(kind, SWAPPED | FLIPPED))) for kind, label in _KEPT.items()}
+    matches = {label: int(np.count_nonzero(having(kind, SWAPPED | FLIPPED))) for kind, label in KEPT.items()}
     return Alignment(kept, variants[kept], signs[kept], dict(+Counter(matches | counts)), in_same_build)
 
 
@@ -159,8 +159,8 @@ def describe_counts(counts: dict[str, int]) -> str:
 
 def explain_few_matches(examples: pl.DataFrame, known: pl.DataFrame, counts: dict[str, int], reference: str) -> str:
     """The likely cause, from what became of a file's rows, and the `id` and `place` of some on either side."""
-    refused = {reason: count for reason, count in counts.items() if reason not in (NOT_FOUND, *_KEPT.values())}
-    if sum(refused.values()) > sum(counts.get(label, 0) for label in _KEPT.values()) + 0.05 * sum(counts.values()):
+    refused = {reason: count for reason, count in counts.items() if reason not in (NOT_FOUND, *KEPT.values())}
+    if sum(refused.values()) > sum(counts.get(label, 0) for label in KEPT.values()) + 0.05 * sum(counts.values()):
         return f"Most rows that were found were dropped ({describe_counts(refused)}). Check the allele columns."
     styles = [set(side["id"].drop_nulls().str.replace_all(r"[\dACGT]+", "0")) for side in (examples, known)]
     if styles[0] & styles[1] and not any(":" in style for style in styles[0] & styles[1]):

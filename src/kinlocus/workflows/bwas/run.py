@@ -1,6 +1,5 @@
 """The order of steps in `bwas`, and its result."""
 
-import difflib
 import logging
 from collections import Counter
 from dataclasses import dataclass, fields
@@ -11,12 +10,11 @@ import polars as pl
 
 from kinlocus import progress
 from kinlocus.errors import InputError
-from kinlocus.io.library.store import OK, Library, open_library
+from kinlocus.io.library.store import open_library
 from kinlocus.io.p_values import with_exact_p
 from kinlocus.io.run_folder import open_run
 from kinlocus.io.sumstats.reader import name_of, named_columns, open_sumstats
 from kinlocus.io.table_source import is_path
-from kinlocus.io.tables import read_table
 from kinlocus.options.bwas import BwasOptions
 from kinlocus.options.common import as_list, as_names, as_path, as_paths
 from kinlocus.options.limits import check_limits
@@ -26,6 +24,7 @@ from kinlocus.workflows.bwas import tables
 from kinlocus.workflows.bwas.follow_ups import follow_up
 from kinlocus.workflows.bwas.scanner import Scanner, Source
 from kinlocus.workflows.command import command
+from kinlocus.workflows.score_choice import chosen_scores, score_indices
 
 logger = logging.getLogger(__name__)
 
@@ -47,8 +46,8 @@ class BwasResult(BwasTables):
 def bwas(options: BwasOptions) -> BwasResult:
     """Tests every score of a library against outcome GWAS, and follows up the significant ones."""
     _check(options)
-    library = _chosen_scores(open_library(options.library), options)
-    named = _indices(library.traits["trait"], as_names(options.condition), "--condition")
+    library = chosen_scores(open_library(options.library), options.traits, options.traits_from)
+    named = score_indices(library.traits["trait"], as_names(options.condition), "--condition")
     studies = _studies(options)
     inputs = [as_path(region) for region in as_names(options.exclude_region) if as_path(region).is_file()]
     with open_run("bwas", options, [*inputs, *([options.library] if is_path(options.library) else [])]) as run:
@@ -147,26 +146,3 @@ def _distinct_names(files: list[Path], defaults: list[str]) -> list[str]:
         if len(set(longer)) == len(files):
             return longer
     return names
-
-
-def _chosen_scores(library: Library, options: BwasOptions) -> Library:
-    traits, wanted = library.traits, as_names(options.traits)
-    if options.traits_from is not None:
-        table = read_table(options.traits_from, expected=["trait"], name="--traits-from")
-        if table.find("significant"):
-            table = table.filter(table.raw("significant").str.to_lowercase() == "true")
-        if not len(table):
-            raise InputError(f"{table.name} lists no trait, or none that is significant.")
-        wanted += table.raw("trait").drop_nulls().to_list()
-    library = library.only((traits["status"] == OK).arg_true().to_numpy())
-    return library.only(np.sort(_indices(library.traits["trait"], wanted, "--traits"))) if wanted else library
-
-
-def _indices(traits: pl.Series, names: list[str], flag: str) -> np.ndarray:
-    index = {trait: at for at, trait in enumerate(traits)}
-    for name in names:
-        if name not in index:
-            close = difflib.get_close_matches(name, index, 1)
-            hint = f"Did you mean {close[0]!r}?" if close else "Use the column `trait` of the library's traits.tsv."
-            raise InputError(f"{flag}: {name!r} is not among the scores to be tested. {hint}")
-    return np.array([index[name] for name in dict.fromkeys(names)], dtype=np.int64)
