@@ -105,9 +105,12 @@ def _bounded(points: np.ndarray, data: Data) -> np.ndarray:
 
 
 def explore(
-    mixture: Mixture, mode: Probe, fit: Fit, curvature: np.ndarray, keep: Callable[[Fit], Any]
+    mixture: Mixture, mode: Probe, fit: Fit, curvature: np.ndarray, keep: Callable[[Fit], Any], *, tame: bool = False
 ) -> JointPosterior:
-    """Fits along the axes of the peak, then where the surrogate's samples lie farthest from any fit."""
+    """Fits along the axes of the peak, then where the surrogate's samples lie farthest from any fit.
+
+    `tame` holds the surrogate under the fits' tangents. That cuts into a curved ridge, so it is the second attempt.
+    """
     data, probes, nodes = fit.data, [mode], [keep(fit)]
 
     def visit(points: Any) -> None:
@@ -122,7 +125,7 @@ def explore(
     surrogate = _Surrogate(mode, root)
     was_even = False
     for _ in range(_MOST_ROUNDS):
-        points, weights = _sample(surrogate.fitted(probes), mode.point, root, _SAMPLES_TO_EXPLORE)
+        points, weights = _sample(surrogate.fitted(probes, tame), mode.point, root, _SAMPLES_TO_EXPLORE)
         # Uneven weights show mass far from the fits, which may be the surrogate's error. Fits there settle it.
         is_even = weights @ weights < 4 / len(weights)
         if is_even and was_even:
@@ -131,11 +134,13 @@ def explore(
         for _ in range(2 * len(root) + 1):
             offsets = (candidates[:, None] - [probed.point for probed in probes]) @ np.linalg.inv(root).T
             visit([candidates[np.square(offsets).sum(axis=2).min(axis=1).argmax()]])
-    log_posterior = surrogate.fitted(probes)
+    log_posterior = surrogate.fitted(probes, tame)
     if not is_even:
         points, weights = _sample(log_posterior, mode.point, 1.5 * root, _SAMPLES)
     points, weights = _sample(log_posterior, *_spread(points, weights), _SAMPLES)
     if weights @ weights > 1 / _FEWEST_EFFECTIVE_SAMPLES:
+        if not tame:
+            return explore(mixture, mode, fit, curvature, keep, tame=True)
         raise FitError("The variance components are too poorly known to be integrated over. Leave one of them out.")
 
     to_trend = np.linalg.pinv(surrogate.trends(np.array([probed.point for probed in probes])), 1e-5)
@@ -177,7 +182,7 @@ class _Surrogate:
     def _prior(self, points: np.ndarray) -> np.ndarray:
         return -(2 * points + np.exp(-points) / self._mode.unit).sum(axis=1)
 
-    def fitted(self, probes: list[Probe]) -> Callable[[np.ndarray], np.ndarray]:
+    def fitted(self, probes: list[Probe], tame: bool) -> Callable[[np.ndarray], np.ndarray]:
         """The log posterior, by least squares on the heights and gradients."""
         points = np.array([probed.point for probed in probes])
         heights = np.array([probed.height for probed in probes]) - self._mode.height
@@ -193,7 +198,17 @@ class _Surrogate:
         penalty[-len(self._products[1]) - len(points.T) :] = [1e-3] * len(points.T) + [0.05] * len(self._products[1])
         target = np.r_[np.concatenate(targets) * trust, 0 * penalty]
         coefficients = np.linalg.lstsq(np.vstack([matrix, np.diag(penalty)]), target)[0]
-        return lambda at: np.minimum(self._features(at) @ coefficients + self._prior(at), heights.max() + 0.2)
+        slopes = np.array([probed.gradient for probed in probes])
+
+        def log_posterior(at: np.ndarray) -> np.ndarray:
+            # Beyond the fits a polynomial may turn up again, while the posterior keeps falling along its tangents.
+            rises = at @ slopes.T - (points * slopes).sum(axis=1)
+            ceiling = (heights + np.maximum(rises, 0.3 * rises)).min(axis=1) + (2 if tame else np.inf)
+            return np.minimum(
+                self._features(at) @ coefficients + self._prior(at), ceiling.clip(max=heights.max() + 0.2)
+            )
+
+        return log_posterior
 
 
 def _deviates(count: int, dimensions: int) -> np.ndarray:
