@@ -4,8 +4,9 @@ import pytest
 from family_data import REFERENCE, null_of, reference, scan, scanner_of, sibships, variants_of
 from scipy import optimize, special, stats
 
-from kinlocus.mixed import calibration
+from kinlocus.mixed import calibration, likelihood_curves
 from kinlocus.mixed.null import fit_null
+from kinlocus.mixed.priors import Published
 
 TRAITS = ["stage", "case", "score"]
 SIZES = [1, 2, 3, 4, 7] * 24
@@ -108,6 +109,20 @@ def test_results_do_not_depend_on_storage_order_or_neighbours(trait, markers):
         quantitative=trait == "score",
     )
     assert_same(found, scan(shuffled, data.genotypes[:, order]), 5e-3)
+
+
+@pytest.mark.parametrize("trait", TRAITS)
+def test_the_quadratic_form_of_a_large_cohort_matches_the_full_one(trait, monkeypatch):
+    data = sibships([1, 2, 3, 4, 7] * 300, 150, seed=13, frequencies=(0.02, 0.5), effect=0.4)
+    data.genotypes[np.random.default_rng(0).random(data.genotypes.shape) < 0.02] = np.nan
+    null, published = null_of(data, trait), Published("z", np.random.default_rng(1).normal(size=150), np.ones(150))
+    quick = scanner_of(null)
+    monkeypatch.setattr(likelihood_curves, "_QUADRATIC_PEOPLE", np.inf)
+    full, variants = scanner_of(null), variants_of(data.genotypes)
+    assert 0 < np.mean(quick.scan(variants).beta != full.scan(variants).beta) < 1
+    assert_same(full.scan(variants), quick.scan(variants), 0.07)
+    assert_same(quick.scan(variants), quick.scan(variants_of(data.genotypes, as_dosages=True)), 1e-5)
+    assert_same(full.scan_with(variants, published)[0], quick.scan_with(variants, published)[0], 0.07)
 
 
 def test_units_of_trait_and_covariates_do_not_matter():

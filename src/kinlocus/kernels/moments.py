@@ -82,10 +82,12 @@ def measure(
     coefficients: np.ndarray,
     *,
     keep_shifts: bool = False,
+    triangles: np.ndarray | None = None,
 ) -> Moments:
     """The sums for some rows of packed or dosage genotypes. Missing calls take `means`, which has one entry per row.
 
-    `coefficients` is [terms, people], with an even number of terms.
+    `coefficients` is [terms, people], with an even number of terms. Given `triangles`, the lower triangles of A's
+    blocks by rows with all but the diagonal doubled, only the linear sums are taken, and g'Ag in place of g'Pg.
     """
     count, people = len(rows), len(operator.file_index)
     tiles = -(-count // LANES)
@@ -112,7 +114,10 @@ def measure(
     )
     packed.flags.writeable = dosages.flags.writeable = False
     rows, means = np.pad(rows.astype(np.intp), padding, "edge"), np.pad(means.astype(np.float32), padding, "edge")
-    _measure(operator, packed, dosages, rows, means, coefficients, keep_shifts, scratch, sums)
+    if triangles is None:
+        _measure(operator, packed, dosages, rows, means, coefficients, keep_shifts, scratch, sums)
+    else:
+        _measure_quadratic(operator, packed, dosages, rows, means, triangles, scratch, sums)
     return Moments(sums.linear[:, :count], sums.squares[:, :count], sums.powers[..., :count], sums.shifts)
 
 
@@ -163,6 +168,55 @@ def _measure(
                     variant,
                 )
                 _add_powers(coefficients, start, own, scratch.powers[1], sums.powers, variant)
+
+
+@kernel
+def _measure_quadratic(
+    operator: Operator,
+    packed: np.ndarray,
+    dosages: np.ndarray,
+    rows: np.ndarray,
+    means: np.ndarray,
+    triangles: np.ndarray,
+    scratch: _Scratch,
+    sums: Moments,
+) -> None:
+    """With no shifts to wait for, each stretch is finished while it is in the cache."""
+    for variant in range(0, len(rows), LANES):
+        if len(packed):
+            _interleave(packed, rows[variant:], scratch)
+        entry = 0
+        for stretch in range(len(operator.stretches) - 1):
+            runs = operator.runs[operator.stretches[stretch] : operator.stretches[stretch + 1]]
+            start, stop = runs[0, 0], runs[len(runs) - 1, 1]
+            centred = scratch.powers[0, : stop - start]
+            if len(packed):
+                _unpack(scratch.words, load(means, variant), operator.file_index[start:stop], centred)
+            else:
+                _transpose(dosages, rows[variant:], load(means, variant), operator.file_index[start:stop], centred)
+            _add_linear(operator.columns, start, centred, sums.linear, variant)
+            for run in range(len(runs)):
+                blocks = centred[runs[run, 0] - start : runs[run, 1] - start]
+                _add(sums.squares, 0, variant, _quadratic_form(triangles[entry:], blocks, runs[run, 2]))
+                entry += len(blocks) * (runs[run, 2] + 1) // 2
+
+
+@inlined
+def _quadratic_form(triangles: np.ndarray, centred: np.ndarray, size: int) -> Vector:
+    """Over blocks of one size. The inner loop runs across blocks, so that small ones do not make it short."""
+    blocks, per_block = len(centred) // size, size * (size + 1) // 2
+    even = odd = floats(0)
+    for row in range(size):
+        for column in range(0, row + 1, 2):
+            # A row of odd length ends on one column.
+            is_pair, entry = column < row, row * (row + 1) // 2 + column
+            for block in range(blocks):
+                first, weight = block * size * LANES, block * per_block + entry
+                product = load(centred, first + column * LANES) * at(triangles, weight)
+                if is_pair:
+                    product += load(centred, first + (column + 1) * LANES) * at(triangles, weight + 1)
+                even, odd = odd, even + product * load(centred, first + row * LANES)
+    return even + odd
 
 
 @subroutine

@@ -8,11 +8,14 @@ from kinlocus.kernels import moments, packed, posterior
 from kinlocus.kernels.lanes import LANES
 from kinlocus.mixed.compression import Layout
 from kinlocus.mixed.departure import Departures, Expansion
-from kinlocus.mixed.operator import scan_operator
+from kinlocus.mixed.operator import doubled_triangles, scan_operator
 from kinlocus.mixed.variance_grid import VarianceGrid
 
 _ANY_REACH = 1e9
 _GENOTYPES_AT_ONCE = 2**21
+# The plain quadratic serves a large cohort's variants with this many minor alleles and a likelihood this little skewed.
+_QUADRATIC_PEOPLE, _QUADRATIC_ALLELES, _QUADRATIC_SKEW = 5000, 300, 0.025
+_QUADRATIC_REACH_IN_SDS = 7
 
 
 class Variants(NamedTuple):
@@ -69,6 +72,25 @@ class Meter:
         self._no_expansion = Expansion(np.empty((0, len(file_index)), np.float32), _ANY_REACH)
         ladder = departures.ladder if departures else [self._no_expansion]
         self.ladder = [Expansion(coefficients.take(layout.order, axis=1), reach) for coefficients, reach in ladder]
+        people, total = len(file_index), layout.precision.diagonal.sum()
+        self._triangles, self._excess_share = None, np.float32(excess_information.sum() / total)
+        if people >= _QUADRATIC_PEOPLE and not len(self._operator.dense.sums):
+            self._triangles = doubled_triangles(layout.precision.blocks)
+        third_derivative = 6 * abs(ladder[0].coefficients[:1].sum(dtype=float))
+        self._least_variance = max(_QUADRATIC_ALLELES / people, (third_derivative / _QUADRATIC_SKEW) ** 2 / total**3)
+
+    def is_quadratic(self, variants: Variants) -> np.ndarray:
+        """Whether `measure_quadratic` will do, unless the variant proves to be near significance."""
+        return (variants.variances > self._least_variance) & (self._triangles is not None)
+
+    def measure_quadratic(self, variants: Variants) -> Measurement:
+        """The exact score and information alone, for half the work. All else is taken from a typical variant."""
+        coefficients = self._no_expansion.coefficients
+        sums = moments.measure(self._operator, *variants[:3], coefficients, triangles=self._triangles)
+        information = sums.squares[0] - np.square(sums.linear[: self._operator.rank]).sum(axis=0)
+        # With the information in place of the largest squared shift, the reach counts in SDs.
+        sums.squares[:] = np.outer([1, self._excess_share, self._grid.typical_slope, 1], information.clip(0))
+        return self._measurement(sums, _QUADRATIC_REACH_IN_SDS)
 
     def tabulate(self, variants: Variants) -> posterior.Curves:
         """Curves summed person by person, which reach furthest. For levels, in the null model's order of people."""
@@ -81,6 +103,9 @@ class Meter:
         """Without an expansion the shifts are kept instead."""
         coefficients, reach = expansion or self._no_expansion
         sums = moments.measure(self._operator, *variants[:3], coefficients, keep_shifts=expansion is None)
+        return self._measurement(sums, reach)
+
+    def _measurement(self, sums: moments.Moments, reach: float) -> Measurement:
         information, excess, slope_sums, largest_square = sums.squares
         explained = sums.linear[: len(self._data_share)] ** 2
         before = np.maximum(information + explained.sum(axis=0), 1e-12)
@@ -90,7 +115,7 @@ class Meter:
 
         products = sums.linear[self._operator.rank :][: len(self._grid.loadings)]
         series = np.ascontiguousarray(sums.powers.transpose(2, 0, 1))
-        series[:, :, 1] *= np.arange(3, 3 + len(coefficients), dtype=np.float32)
+        series[:, :, 1] *= np.arange(3, 3 + len(sums.powers), dtype=np.float32)
         curves = posterior.Curves(
             self._grid.scores(products),
             self._grid.informations(information, slope_sums),

@@ -40,6 +40,12 @@ def scan_operator(layout: Layout, file_index: np.ndarray, columns: np.ndarray, s
     )
 
 
+def doubled_triangles(blocks: BlockDiagonal) -> np.ndarray:
+    """The blocks' lower triangles by rows, weighted so that they give the quadratic form."""
+    lower = [(batch * (2 - np.eye(batch.shape[1])))[:, np.tri(batch.shape[1], dtype=bool)] for batch in blocks.batches]
+    return _single(np.concatenate([batch.ravel() for batch in lower]))
+
+
 def _runs(blocks: BlockDiagonal) -> tuple[np.ndarray, np.ndarray]:
     """A stretch takes the blocks that start within it, and a run those of them that have one size."""
     sizes = blocks.sizes()

@@ -43,6 +43,8 @@ class LevelProfile:
         if top is None:
             return None
         sd = np.sqrt(top.covariance[0, 0])
+        if sd * np.ptp(genotypes) < 0.15:  # No person moves far within so narrow a peak, so it is normal.
+            return Peak(top.point[0], sd, top.height, top.height - KNOTS**2 / 2)
         at_knots = surface.evaluate(top.point + np.outer(KNOTS, top.covariance[0] / sd))[0]
         return Peak(top.point[0], sd, top.height, at_knots)
 

@@ -71,7 +71,7 @@ def _update_summary(table: np.ndarray, chosen: np.ndarray, summary: np.ndarray) 
 class Scanner:
     """A null fit made ready for variants. Threads may share it, and a result does not depend on its neighbours.
 
-    Every variant gets the cheap forms. Those that need more get, in turn, the whole of a compressed precision matrix,
+    Every variant gets the cheap forms. Those that need more get, in turn, every term and the whole matrix,
     a saddlepoint tail, a likelihood summed person by person, and a refit of the model around them.
     """
 
@@ -136,13 +136,19 @@ class Scanner:
 
     def _find(self, variants: Variants, sheet: Worksheet | None) -> tuple[_Findings, np.ndarray]:
         """With each variant's z. The `sheet` is shown the curves that are measured on the way, and changes nothing."""
-        table = self._climb(self._bulk, variants, np.arange(len(variants.rows)), sheet)
+        table = np.full((len(_Findings._fields), len(variants.rows)), np.nan)
+        is_quadratic = self._bulk.is_quadratic(variants)
+        if (chosen := np.flatnonzero(is_quadratic)).size:
+            measured = self._bulk.measure_quadratic(variants.take(chosen))
+            table[:, chosen] = np.vstack([*measured[:3], posterior.summarise(measured.curves, self._setting)])
+        chosen = np.flatnonzero(~is_quadratic)
+        table[:, chosen] = self._climb(self._bulk, variants.take(chosen), chosen, sheet)
         found = _Findings(*table)
         z = self._z(found.score, found.variance)
-        if self.is_compressed:
-            chosen = np.flatnonzero((np.abs(z) > _WHOLE_MATRIX_FROM) | (found.share_left < 0.5) | np.isnan(found.mode))
-            table[:, chosen] = self._climb(self._whole, variants.take(chosen), chosen, sheet)
-            z[chosen] = self._z(found.score[chosen], found.variance[chosen])
+        needs_more = (np.abs(z) > _WHOLE_MATRIX_FROM) | (found.share_left < 0.5) | np.isnan(found.mode)
+        chosen = np.flatnonzero(needs_more & (is_quadratic | self.is_compressed))
+        table[:, chosen] = self._climb(self._whole, variants.take(chosen), chosen, sheet)
+        z[chosen] = self._z(found.score[chosen], found.variance[chosen])
         z[found.share_left < 1 / LARGEST_VIF] = np.nan
 
         if self._departures:

@@ -27,6 +27,8 @@ class VarianceGrid:
     slope_weights: np.ndarray
     log_ratios: np.ndarray
     distances: np.ndarray
+    typical_slope: float = 0.0
+    """A typical variant's sum with `slope_weights`, over its information."""
 
     @classmethod
     def of(cls, null: NullModel) -> "VarianceGrid":
@@ -63,6 +65,7 @@ class VarianceGrid:
             slope_weights,
             log_ratios,
             distances,
+            typical_slope + 2 * sigma_slope,
         )
 
     def scores(self, products: np.ndarray) -> np.ndarray:
