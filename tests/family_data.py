@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from kinlocus.kernels import packed
 from kinlocus.mixed.likelihood_curves import Variants
@@ -40,7 +41,7 @@ def reference():
     )
 
 
-def sibships(sizes, variants, seed, sigma=1.2, frequencies=(0.03, 0.5), effect=0.0, prevalence=0.3):
+def sibships(sizes, variants, seed, sigma=1.2, frequencies=(0.03, 0.5), effect=0.0, prevalence=0.3, as_sparse=False):
     """Full siblings. The first variant has the effect."""
     rng = np.random.default_rng(seed)
     family = np.repeat(np.arange(len(sizes)), sizes)
@@ -57,7 +58,8 @@ def sibships(sizes, variants, seed, sigma=1.2, frequencies=(0.03, 0.5), effect=0
         "case": (latent > np.quantile(latent, 1 - prevalence)).astype(int),
         "score": eta + rng.normal(0, 1.8, people),
     }
-    return Families(traits, covariates, 0.5 * (family[:, None] == family) + 0.5 * np.eye(people), genotypes)
+    kinship = sparse.block_diag([(1 + np.eye(size)) / 2 for size in sizes], "csr")
+    return Families(traits, covariates, kinship if as_sparse else kinship.toarray(), genotypes)
 
 
 def null_of(data, trait, related=True):

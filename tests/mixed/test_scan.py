@@ -125,6 +125,17 @@ def test_the_quadratic_form_of_a_large_cohort_matches_the_full_one(trait, monkey
     assert_same(full.scan_with(variants, published)[0], quick.scan_with(variants, published)[0], 0.07)
 
 
+@pytest.mark.parametrize("trait", TRAITS)
+def test_a_real_effect_moves_the_variance_as_a_refit_does(trait):
+    data = sibships([5] * 3000, 1, seed=14, sigma=1.5, frequencies=(0.3, 0.3), effect=0.5, as_sparse=True)
+    scanner, variants = scanner_of(null_of(data, trait)), variants_of(data.genotypes)
+    scanner._large_z = lambda: np.inf
+    bulk = scanner.scan(variants)
+    scanner._large_z = lambda: 0
+    assert z_of(bulk)[0] > 10
+    assert_same(scanner.scan(variants)._replace(log10_tail_probability=bulk.log10_tail_probability), bulk, 0.08)
+
+
 def test_units_of_trait_and_covariates_do_not_matter():
     data = sibships(SIZES, 30, seed=3)
     found = scan(null_of(data, "score"), data.genotypes)

@@ -194,6 +194,8 @@ def _propagate(data: Data, log_ratio: float, start: State) -> Fit:
 
     # New site variances cost a factorisation, while new site means cost only a product: so settle the means between.
     damping, last_change = 1.0, np.inf
+    # A large cohort's grid is so fine that its nodes differ by less than the usual tolerance.
+    tolerance = min(_PRECISION_TOLERANCE, max(2 / len(data.response), 20 * _SITE_TOLERANCE))
     for _ in range(_MOST_FACTORISATIONS):
         blocks, log_determinant = data.kinship.inverse_with(sigma**2, state.noise)
         precision = Precision.build(blocks, log_determinant, data.design, prior_variance)
@@ -201,7 +203,7 @@ def _propagate(data: Data, log_ratio: float, start: State) -> Fit:
         mean, variance = fit.cavity
         wanted = np.clip(terms.information / np.maximum(1 - variance * terms.information, 1e-3), 1e-7, 0.5)
         change = float(np.abs(wanted - 1 / state.noise).max() / wanted.max())
-        if max(change, imbalance) < _PRECISION_TOLERANCE:
+        if max(change, imbalance) < tolerance:
             fit, _, imbalance = _settle_means(data, fit.state, precision, _SITE_TOLERANCE)
             if imbalance < _PRECISION_TOLERANCE:
                 return fit

@@ -86,7 +86,10 @@ class Meter:
     def measure_quadratic(self, variants: Variants) -> Measurement:
         """The exact score and information alone, for half the work. All else is taken from a typical variant."""
         coefficients = self._no_expansion.coefficients
-        sums = moments.measure(self._operator, *variants[:3], coefficients, triangles=self._triangles)
+        up_to_score = self._operator.columns[: self._operator.rank // moments.COLUMN_GROUP + 1]
+        sums = moments.measure(
+            self._operator._replace(columns=up_to_score), *variants[:3], coefficients, triangles=self._triangles
+        )
         information = sums.squares[0] - np.square(sums.linear[: self._operator.rank]).sum(axis=0)
         # With the information in place of the largest squared shift, the reach counts in SDs.
         sums.squares[:] = np.outer([1, self._excess_share, self._grid.typical_slope, 1], information.clip(0))

@@ -211,7 +211,7 @@ class Scanner:
         information = (
             self._setting.total_information * self._setting.stretch**2 if self._departures else len(self._people) / 2
         )
-        return max(_LARGE_Z, (information / 3) ** (1 / 3))
+        return max(_LARGE_Z, min((0.07 * information) ** (1 / 2), (2 * information) ** (1 / 3)))
 
     def _refit(self, variants: Variants, score: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """The rows of a summary, with NaN for what separation leaves undefined."""

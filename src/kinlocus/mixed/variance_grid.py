@@ -46,7 +46,8 @@ class VarianceGrid:
         along = centre.residual @ residuals / (centre.residual @ centre.residual)
         rest = residuals - np.outer(centre.residual, along)
         basis, sizes, _ = np.linalg.svd(rest * np.exp(log_weights / 2), full_matrices=False)
-        basis = basis[:, sizes * span > _SCORE_TOLERANCE * np.linalg.norm(centre.residual)]
+        # The first column always stays. However small, for a real effect it decides which way the variance moves.
+        basis = basis[:, : max(np.count_nonzero(sizes * span > _SCORE_TOLERANCE * np.linalg.norm(centre.residual)), 1)]
 
         sigma_slope = np.log(above.state.sigma / below.state.sigma) / span
         noise_slope = np.log(above.state.noise / below.state.noise) / span
@@ -69,8 +70,8 @@ class VarianceGrid:
         )
 
     def scores(self, products: np.ndarray) -> np.ndarray:
-        """[variants, nodes], from the [columns, variants] products with `columns`."""
-        return products.T @ self.loadings.astype(np.float32)
+        """[variants, nodes], from the [columns, variants] products with `columns`, or with the first few of them."""
+        return products.T @ self.loadings[: len(products)].astype(np.float32)
 
     def informations(self, central: np.ndarray, slope_sums: np.ndarray) -> np.ndarray:
         """[variants, nodes], from g'Pg and the squared shifts summed with `slope_weights`."""
