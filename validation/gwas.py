@@ -6,29 +6,13 @@ Each line gives a measurement and its pass rule, and the exit code is 1 if any f
 which also keeps the NUTS draws for the next run. A check whose peer is not installed is skipped, and says so.
 """
 
-import argparse
-import logging
 import sys
-from itertools import chain
-from pathlib import Path
 
-from checks import report
+from checks import run_named
 from gwas_checks import calibration, peers, posteriors
 
 CHECKS = {**posteriors.CHECKS, **calibration.CHECKS, **peers.CHECKS}
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("checks", nargs="*", metavar="CHECK", help=f"any of {', '.join(CHECKS)}; all by default")
-    parser.add_argument("--work", type=Path, default=Path("scratch/validation"))
-    arguments = parser.parse_args()
-    if unknown := set(arguments.checks) - set(CHECKS):
-        parser.error(f"no such check: {', '.join(unknown)}")
-    arguments.work.mkdir(parents=True, exist_ok=True)
-    logging.disable(logging.WARNING)
-    return report(chain.from_iterable(CHECKS[name](arguments.work.resolve()) for name in arguments.checks or CHECKS))
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run_named(CHECKS, __doc__))

@@ -93,12 +93,13 @@ def measure(
     tiles = -(-count // LANES)
     padding = (0, tiles * LANES - count)
     batch = min(_DENSE_TILES, tiles) if len(operator.dense.sums) else 1
+    held = people if triangles is None else 0
     is_packed = genotypes.dtype == np.uint8
     words = -(-genotypes.shape[1] // 4) if is_packed else 0
     scratch = _Scratch(
         np.zeros((LANES, words), np.int32),
         aligned((words, LANES), np.int32),
-        aligned((batch, people, LANES)),
+        aligned((batch, held, LANES)),
         aligned((2, STRETCH + operator.runs[:, 2].max(), LANES)),
         dense_product.dense_scratch(operator.dense, batch * LANES),
     )
@@ -106,7 +107,7 @@ def measure(
         np.zeros((len(operator.columns) * COLUMN_GROUP, tiles * LANES), np.float32),
         np.zeros((4, tiles * LANES), np.float32),
         np.zeros((len(coefficients), 2, tiles * LANES), np.float32),
-        aligned((tiles if keep_shifts else batch, people, LANES)),
+        aligned((tiles if keep_shifts else batch, held, LANES)),
     )
     # One signature serves both forms, and read-only input, so the kernel compiles once.
     packed, dosages = (

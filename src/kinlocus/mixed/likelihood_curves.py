@@ -15,7 +15,7 @@ _ANY_REACH = 1e9
 _GENOTYPES_AT_ONCE = 2**21
 # The plain quadratic serves a large cohort's variants with this many minor alleles and a likelihood this little skewed.
 _QUADRATIC_PEOPLE, _QUADRATIC_ALLELES, _QUADRATIC_SKEW = 5000, 300, 0.025
-_QUADRATIC_REACH_IN_SDS = 7
+_QUADRATIC_LARGEST_Z, _QUADRATIC_REACH_IN_SDS = 2.55, 7
 
 
 class Variants(NamedTuple):
@@ -79,9 +79,10 @@ class Meter:
         third_derivative = 6 * abs(ladder[0].coefficients[:1].sum(dtype=float))
         self._least_variance = max(_QUADRATIC_ALLELES / people, (third_derivative / _QUADRATIC_SKEW) ** 2 / total**3)
 
-    def is_quadratic(self, variants: Variants) -> np.ndarray:
-        """Whether `measure_quadratic` will do, unless the variant proves to be near significance."""
-        return (variants.variances > self._least_variance) & (self._triangles is not None)
+    def quadratic_range(self, variants: Variants) -> np.ndarray:
+        """The |z| up to which `measure_quadratic` will do; 0 where it will not. Its error grows as skew (1 + z^2)."""
+        room = np.sqrt(variants.variances / self._least_variance) * (self._triangles is not None)
+        return np.where(room > 1, np.minimum(np.sqrt(np.abs(4.6 * room - 1)), _QUADRATIC_LARGEST_Z), 0)
 
     def measure_quadratic(self, variants: Variants) -> Measurement:
         """The exact score and information alone, for half the work. All else is taken from a typical variant."""

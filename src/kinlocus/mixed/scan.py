@@ -137,7 +137,8 @@ class Scanner:
     def _find(self, variants: Variants, sheet: Worksheet | None) -> tuple[_Findings, np.ndarray]:
         """With each variant's z. The `sheet` is shown the curves that are measured on the way, and changes nothing."""
         table = np.full((len(_Findings._fields), len(variants.rows)), np.nan)
-        is_quadratic = self._bulk.is_quadratic(variants)
+        quadratic_range = self._bulk.quadratic_range(variants)
+        is_quadratic = quadratic_range > 0
         if (chosen := np.flatnonzero(is_quadratic)).size:
             measured = self._bulk.measure_quadratic(variants.take(chosen))
             table[:, chosen] = np.vstack([*measured[:3], posterior.summarise(measured.curves, self._setting)])
@@ -145,7 +146,8 @@ class Scanner:
         table[:, chosen] = self._climb(self._bulk, variants.take(chosen), chosen, sheet)
         found = _Findings(*table)
         z = self._z(found.score, found.variance)
-        needs_more = (np.abs(z) > _WHOLE_MATRIX_FROM) | (found.share_left < 0.5) | np.isnan(found.mode)
+        needs_more = np.abs(z) > np.where(is_quadratic, quadratic_range, _WHOLE_MATRIX_FROM)
+        needs_more |= (found.share_left < 0.5) | np.isnan(found.mode)
         chosen = np.flatnonzero(needs_more & (is_quadratic | self.is_compressed))
         table[:, chosen] = self._climb(self._whole, variants.take(chosen), chosen, sheet)
         z[chosen] = self._z(found.score[chosen], found.variance[chosen])
@@ -155,7 +157,7 @@ class Scanner:
             for chosen in self._batches(np.isnan(found.mean) & ~np.isnan(z)):
                 curves = self._whole.tabulate(variants.take(chosen))
                 _update_summary(table, chosen, posterior.summarise(curves, self._setting))
-            for chosen in self._batches(np.abs(z) > calibration.SADDLEPOINT_FROM):
+            for chosen in self._batches((np.abs(z) > calibration.SADDLEPOINT_FROM) & (needs_more | ~is_quadratic)):
                 shifts = self._whole.measure(variants.take(chosen), None).shifts
                 score, variance = found.score[chosen], found.variance[chosen] * self._variance_factor
                 z[chosen] = calibration.saddlepoint_z(self._law, shifts, score, variance, self._setting.stretch)
