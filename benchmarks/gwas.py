@@ -162,6 +162,8 @@ def main() -> None:
     warm_up = cohort(work, 570, 50_000)
     for trait in KINDS:  # The first run after an installation compiles the kernels.
         ours(warm_up, trait, None)
+    many_people = cohort(work, 6000, 2000)
+    ours(many_people, "stage", many_people / "pedigree")
     for name in arguments.cases or CASES:
         CASES[name](work)
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from kinlocus.errors import InputError
 from kinlocus.io.ssf import SsfOutput
 from kinlocus.options.gwas import GwasOptions
 from kinlocus.report.page import format_log10
+from kinlocus.workflows.by_trait import ByTrait
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,22 +61,14 @@ class TraitResult:
 
 
 @dataclass(frozen=True, repr=False)
-class GwasResult:
+class GwasResult(ByTrait[TraitResult]):
     """`result["stage"]` is one trait's result. With a single trait, `variants` and `null_model` are its tables."""
 
-    traits: dict[str, TraitResult]
-    failures: dict[str, str]
-    """The cause for each trait that has no result."""
     people: pl.DataFrame
     """People kept and lost."""
     options: GwasOptions
     inputs: dict[str, Any]
     """The fingerprint of each file that was read. With `options`, it lets `mcmc` rebuild the model."""
-
-    def __getitem__(self, trait: str) -> TraitResult:
-        if trait in self.failures:
-            raise InputError(f"{trait} has no result. {self.failures[trait]}")
-        return self.traits[trait]
 
     @property
     def variants(self) -> pl.DataFrame:
@@ -85,12 +77,6 @@ class GwasResult:
     @property
     def null_model(self) -> pl.DataFrame:
         return self._only().null_model
-
-    def _only(self) -> TraitResult:
-        names = [*self.traits, *self.failures]
-        if len(names) > 1:
-            raise ValueError(f"This scan has {len(names)} traits. Choose one, as in result[{names[0]!r}].")
-        return self[names[0]]
 
     def summary(self) -> str:
         failed = (f"{name} failed. {cause}" for name, cause in self.failures.items())

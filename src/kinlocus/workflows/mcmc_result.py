@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from kinlocus.errors import InputError
+from kinlocus.workflows.by_trait import ByTrait
 from kinlocus.workflows.mcmc_draws import Quantity, write_draws
 
 
@@ -44,17 +44,8 @@ class TraitPosteriors:
 
 
 @dataclass(frozen=True, repr=False)
-class McmcResult:
+class McmcResult(ByTrait[TraitPosteriors]):
     """`result["stage"]` is one trait's. With a single trait, `variants`, `parameters` and `draws` are its own."""
-
-    traits: dict[str, TraitPosteriors]
-    failures: dict[str, str]
-    """The cause for each trait that has no result."""
-
-    def __getitem__(self, trait: str) -> TraitPosteriors:
-        if trait in self.failures:
-            raise InputError(f"{trait} has no result. {self.failures[trait]}")
-        return self.traits[trait]
 
     @property
     def variants(self) -> pl.DataFrame:
@@ -67,12 +58,6 @@ class McmcResult:
     @property
     def draws(self) -> dict[str, np.ndarray]:
         return self._only().draws
-
-    def _only(self) -> TraitPosteriors:
-        first, *others = [*self.traits, *self.failures]
-        if others:
-            raise ValueError(f"This run has {len(others) + 1} traits. Choose one, as in result[{first!r}].")
-        return self[first]
 
     def summary(self) -> str:
         failed = (f"{name} failed. {cause}" for name, cause in self.failures.items())
