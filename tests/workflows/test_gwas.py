@@ -208,8 +208,9 @@ def test_without_kinship_effects_agree_with_plink2(families, tmp_path, trait, su
     assert (ours["standard_error"] / theirs["SE"]).median() == pytest.approx(1, abs=0.02)
 
 
-def test_demo_finds_what_it_planted(cli, tmp_path):
-    outcome = cli("demo", "--out", tmp_path)
+def test_demo_finds_what_it_planted(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path.parent)  # Users name relative folders.
+    outcome = cli("demo", "--out", tmp_path.name)
     assert outcome.code == 0
     planted = pl.read_csv(tmp_path / "cohort" / "truth.tsv", separator="\t")
     found = planted.join(pl.read_csv(tmp_path / "gwas" / "stage.tsv.gz", separator="\t"), on="id")

@@ -14,7 +14,7 @@ from kinlocus.mixed.variance_grid import VarianceGrid
 _ANY_REACH = 1e9
 _GENOTYPES_AT_ONCE = 2**21
 # The plain quadratic serves a large cohort's variants with this many minor alleles and a likelihood this little skewed.
-_QUADRATIC_PEOPLE, _QUADRATIC_ALLELES, _QUADRATIC_SKEW = 5000, 300, 0.02
+_QUADRATIC_PEOPLE, _QUADRATIC_ALLELES, _QUADRATIC_SKEW = 5000, 500, 0.02
 _QUADRATIC_LARGEST_Z, _QUADRATIC_REACH_IN_SDS = 2.55, 7
 
 

@@ -153,7 +153,7 @@ def write_library(library: Library, folder: Path) -> None:
     (data / DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n")
     (data / DESCRIPTION).replace(folder / DESCRIPTION)
     for earlier in folder.glob(f"{_DATA_PREFIX}*"):
-        if earlier != data:
+        if earlier.name != data.name:  # From Python 3.12, `data` is absolute even where `folder` is not.
             shutil.rmtree(earlier, ignore_errors=True)
 
 
