@@ -120,7 +120,9 @@ def test_the_quadratic_form_of_a_large_cohort_matches_the_full_one(trait, monkey
     monkeypatch.setattr(likelihood_curves, "_QUADRATIC_PEOPLE", np.inf)
     full, variants = scanner_of(null), variants_of(data.genotypes)
     assert 0 < np.mean(quick.scan(variants).beta != full.scan(variants).beta) < 1
-    assert_same(full.scan(variants), quick.scan(variants), 0.07)
+    whole, plain = full.scan(variants), quick.scan(variants)
+    assert np.abs((plain.posterior_mean - whole.posterior_mean) / whole.posterior_sd).max() < 0.05
+    assert_same(whole, plain, 0.1)  # Skew moves an interval's far end about twice as much as the mean.
     assert_same(quick.scan(variants), quick.scan(variants_of(data.genotypes, as_dosages=True)), 1e-5)
     assert_same(full.scan_with(variants, published)[0], quick.scan_with(variants, published)[0], 0.07)
 
