@@ -16,7 +16,6 @@ from kinlocus.kernels.lanes import (
     aligned,
     at,
     floats,
-    gather,
     inlined,
     kernel,
     larger,
@@ -25,6 +24,8 @@ from kinlocus.kernels.lanes import (
     subroutine,
     where,
 )
+from kinlocus.kernels.quadratic_form import quadratic_form
+from kinlocus.kernels.tiles import interleave, transpose, unpack
 
 COLUMN_GROUP = 4
 STRETCH = 128
@@ -142,13 +143,13 @@ def _measure(
         for tile in range(len(centred)):
             variant = (first + tile) * LANES
             if len(packed):
-                _interleave(packed, rows[variant:], scratch.rows, scratch.words[0])
+                interleave(packed, rows[variant:], scratch.rows, scratch.words[0])
             for start in range(0, people, STRETCH):
                 file_index, out = operator.file_index[start : start + STRETCH], centred[tile, start : start + STRETCH]
                 if len(packed):
-                    _unpack(scratch.words[0], load(means, variant), file_index, out)
+                    unpack(scratch.words[0], load(means, variant), file_index, out)
                 else:
-                    _transpose(dosages, rows[variant:], load(means, variant), file_index, out)
+                    transpose(dosages, rows[variant:], load(means, variant), file_index, out)
                 _add_linear(operator.columns, start, out, sums.linear, variant)
         if is_dense:
             dense_product.multiply(operator.dense, centred, means[first * LANES :], scratch.dense, shifts)
@@ -186,7 +187,7 @@ def _measure_quadratic(
     for first in range(0, len(rows), len(scratch.words) * LANES):
         tiles = min(len(scratch.words), (len(rows) - first) // LANES)
         for tile in range(tiles if len(packed) else 0):
-            _interleave(packed, rows[first + tile * LANES :], scratch.rows, scratch.words[tile])
+            interleave(packed, rows[first + tile * LANES :], scratch.rows, scratch.words[tile])
         for stretch in range(len(operator.stretches) - 1):
             runs = operator.runs[operator.stretches[stretch] : operator.stretches[stretch + 1]]
             start, stop = runs[0, 0], runs[len(runs) - 1, 1]
@@ -194,99 +195,15 @@ def _measure_quadratic(
             for tile in range(tiles):
                 variant = first + tile * LANES
                 if len(packed):
-                    _unpack(scratch.words[tile], load(means, variant), file_index, centred)
+                    unpack(scratch.words[tile], load(means, variant), file_index, centred)
                 else:
-                    _transpose(dosages, rows[variant:], load(means, variant), file_index, centred)
+                    transpose(dosages, rows[variant:], load(means, variant), file_index, centred)
                 _add_linear(operator.columns, start, centred, sums.linear, variant)
                 for run in range(len(runs)):
                     blocks = centred[runs[run, 0] - start : runs[run, 1] - start]
                     # A triangle with its diagonal is half of the square and the diagonal together.
                     entry = (runs[run, 3] + runs[run, 0]) // 2
-                    _add(sums.squares, 0, variant, _quadratic_form(triangles[entry:], blocks, runs[run, 2]))
-
-
-@subroutine
-def _quadratic_form(triangles: np.ndarray, centred: np.ndarray, size: int) -> Vector:
-    """Over blocks of one size. With the size a constant, a small block's genotypes stay in registers."""
-    if size == 2:
-        return _small_blocks(triangles, centred, 2)
-    if size == 3:
-        return _small_blocks(triangles, centred, 3)
-    if size == 4:
-        return _small_blocks(triangles, centred, 4)
-    if size == 5:
-        return _small_blocks(triangles, centred, 5)
-    if size == 6:
-        return _small_blocks(triangles, centred, 6)
-    if size == 7:
-        return _small_blocks(triangles, centred, 7)
-    return _any_blocks(triangles, centred, size)
-
-
-@inlined
-def _small_blocks(triangles: np.ndarray, centred: np.ndarray, size: int) -> Vector:
-    even = odd = floats(0)
-    for block in range(len(centred) // size):
-        first, entry = block * size * LANES, block * (size * (size + 1) // 2)
-        for row in range(size):
-            product = load(centred, first) * at(triangles, entry + row * (row + 1) // 2)
-            for column in range(1, size):
-                if column <= row:
-                    weight = at(triangles, entry + row * (row + 1) // 2 + column)
-                    product += load(centred, first + column * LANES) * weight
-            even, odd = odd, even + product * load(centred, first + row * LANES)
-    return even + odd
-
-
-@inlined
-def _any_blocks(triangles: np.ndarray, centred: np.ndarray, size: int) -> Vector:
-    """The inner loop runs across blocks, so that small ones do not make it short."""
-    blocks, per_block = len(centred) // size, size * (size + 1) // 2
-    even = odd = floats(0)
-    for row in range(size):
-        for column in range(0, row + 1, 2):
-            # A row of odd length ends on one column.
-            is_pair, entry = column < row, row * (row + 1) // 2 + column
-            for block in range(blocks):
-                first, weight = block * size * LANES, block * per_block + entry
-                product = load(centred, first + column * LANES) * at(triangles, weight)
-                if is_pair:
-                    product += load(centred, first + (column + 1) * LANES) * at(triangles, weight + 1)
-                even, odd = odd, even + product * load(centred, first + row * LANES)
-    return even + odd
-
-
-@subroutine
-def _interleave(packed: np.ndarray, rows: np.ndarray, copies: np.ndarray, words: np.ndarray) -> None:
-    """Put the same sixteen people of each variant side by side."""
-    for lane in range(LANES):
-        row, copy = packed[rows[lane]], copies[lane].view(np.uint8)
-        for index in range(len(row)):
-            copy[index] = row[index]
-    for word in range(len(words)):
-        store(words, word * LANES, gather(copies, word, len(words)))
-
-
-@subroutine
-def _unpack(words: np.ndarray, mean: Vector, file_index: np.ndarray, out: np.ndarray) -> None:
-    none, one, two = 0 - mean, 1 - mean, 2 - mean
-    for person in range(len(file_index)):
-        index = np.intp(file_index[person])
-        # Each of the call's two bits is moved to the sign.
-        high = load(words, (index >> 4) * LANES) << (30 - 2 * (index & 15))
-        low = (high + high) < 0
-        store(out, person * LANES, where(high < 0, where(low, none, one), where(low, 0, two)))
-
-
-@subroutine
-def _transpose(dosages: np.ndarray, rows: np.ndarray, mean: Vector, file_index: np.ndarray, out: np.ndarray) -> None:
-    for lane in range(LANES):
-        row = dosages[rows[lane]]
-        for person in range(len(file_index)):
-            out[person, lane] = row[np.uint32(file_index[person])]
-    for person in range(len(file_index)):
-        dosage = load(out, person * LANES)
-        store(out, person * LANES, where(dosage > -1, dosage - mean, 0))
+                    _add(sums.squares, 0, variant, quadratic_form(triangles[entry:], blocks, runs[run, 2]))
 
 
 @inlined
