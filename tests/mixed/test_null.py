@@ -8,6 +8,8 @@ from kinlocus.mixed.blocks import into_blocks
 from kinlocus.mixed.conditional import fit_at
 from kinlocus.mixed.null import fit_null
 from kinlocus.mixed.null_summary import summarise_null
+from kinlocus.mixed.population_scale import _log_odds_above
+from kinlocus.mixed.sites import foresee
 
 SIZES = [1, 2, 3, 5, 8] * 12
 
@@ -55,6 +57,26 @@ def test_slope_is_the_derivative_of_the_log_posterior(trait):
     data = null_of(sibships(SIZES, 1, seed=2), trait).data
     below, here, above = (fit_at(data, log_ratio) for log_ratio in (0.68, 0.7, 0.72))
     assert here.slope == pytest.approx((above.log_posterior - below.log_posterior) / 0.04, rel=0.01, abs=0.02)
+
+
+@pytest.mark.parametrize("trait", ["stage", "case"])
+def test_foreseen_sites_are_close_and_do_not_change_the_fit(trait):
+    data = null_of(sibships(SIZES, 1, seed=2), trait).data
+    known = [fit_at(data, log_ratio).state for log_ratio in (0.1, 0.4, 0.4001, 0.7)]
+    fresh = fit_at(data, 1.0)
+    errors = [np.abs(np.log(state.noise / fresh.state.noise)).max() for state in (foresee(known, 1.0), known[-1])]
+    assert errors[0] < errors[1] / 4
+    assert foresee(known, 3.0) is known[-1]
+    assert fit_at(data, 1.0, *known).residual == pytest.approx(fresh.residual, abs=2e-4)
+
+
+@pytest.mark.parametrize("variance", [0.04, 7.0, 400.0])
+def test_tabulated_log_odds_match_quadrature(variance):
+    edges = np.array([-30, -4.2, -0.3, 0, 0.01, 2.7, 11])
+    noise, weights = np.linspace(-14, 14, 20001, retstep=True)
+    weights *= stats.norm.pdf(noise)
+    above, below = (special.expit(noise * variance**0.5 - sign * edges[:, None]) @ weights for sign in (1, -1))
+    assert _log_odds_above(edges, variance) == pytest.approx(np.log(above / below), abs=1e-4)
 
 
 @pytest.mark.parametrize(("trait", "mean", "sd"), [("stage", 1.42, 0.30), ("case", 2.0, 0.59), ("score", 10.0, 1.07)])

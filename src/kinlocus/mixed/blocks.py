@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
-from scipy.linalg import lapack
 
 from kinlocus.errors import FitError
-from kinlocus.kernels.small_blocks import invert_blocks
+from kinlocus.kernels.symmetric import invert_blocks, mirror_lower
 
 # From this size LAPACK's symmetric inverse beats a plain loop.
 _LARGE_BLOCK = 48
@@ -75,7 +74,7 @@ class BlockDiagonal:
         """The inverse of `factor * self + diag(diagonal)`, and that sum's log determinant."""
         inverses, log_determinant = [], 0.0
         for span, batch in self.spans():
-            total = batch * factor
+            total = np.multiply(batch, factor, dtype=float, order="C")
             np.einsum("bii->bi", total)[:] += diagonal[span].reshape(batch.shape[:2])
             inverse, pivots = _invert(total)
             inverses.append(inverse)
@@ -88,32 +87,28 @@ def _invert(batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     size = batch.shape[1]
     if size == 1:
         return 1 / batch, batch
-    if size < _LARGE_BLOCK:
-        batch = np.ascontiguousarray(batch)
-        pivots = invert_blocks(batch)
-    else:
-        pivots = np.array([_invert_large(block) for block in batch])
+    pivots = invert_blocks(batch) if size < _LARGE_BLOCK else np.array([_invert_large(block) for block in batch])
     if not np.all(pivots > 0):
         raise FitError("The kinship matrix is not positive semi-definite.")
     return batch, pivots
 
 
 def _invert_large(block: np.ndarray) -> np.ndarray:
-    factor, failed = lapack.dpotrf(block.T, lower=True, overwrite_a=True)
+    size, failed = ctypes.byref(ctypes.c_int(len(block))), ctypes.c_int()
+    arguments = b"U", size, block.ctypes.data, size, ctypes.byref(failed)
+    _lapack("dpotrf")(*arguments)
     if failed:
         return np.zeros(len(block))
-    pivots = factor.diagonal() ** 2
-    size = ctypes.byref(ctypes.c_int(len(block)))
-    _dpotri()(b"L", size, factor.ctypes.data, size, ctypes.byref(ctypes.c_int()))
-    block[:] = factor + factor.T
-    np.einsum("ii->i", block)[:] /= 2
+    pivots = block.diagonal() ** 2
+    _lapack("dpotri")(*arguments)
+    mirror_lower(block)
     return pivots
 
 
 @cache
-def _dpotri() -> Callable[..., None]:
-    """SciPy's own wrapper holds the interpreter's lock, so that no other thread could fit or scan meanwhile."""
-    address = get_cython_function_address("scipy.linalg.cython_lapack", "dpotri")
+def _lapack(name: str) -> Callable[..., None]:
+    """SciPy's own wrappers hold the interpreter's lock, so that no other thread could fit or scan meanwhile."""
+    address = get_cython_function_address("scipy.linalg.cython_lapack", name)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)(address)
 
 

@@ -14,6 +14,7 @@ from kinlocus.errors import FitError
 from kinlocus.mixed import likelihood
 from kinlocus.mixed.blocks import BlockDiagonal
 from kinlocus.mixed.precision import Precision
+from kinlocus.mixed.sites import LEAST_SITE_PRECISION, MOST_SITE_PRECISION, State, foresee
 
 CUT_PRIOR_SD = 5.0
 _SITE_TOLERANCE = 1e-6
@@ -40,6 +41,9 @@ class Data:
     """For each column of a random intercept, the share of its component."""
     typical: BlockDiagonal | None = None
     """How genotypes vary between the rows, where `kinship` does not say."""
+    effect_variance: float | None = None
+    """If given, the design's last column is a variant's centred genotypes, and this is the prior on its effect.
+    A fit's `slope` does not allow for that."""
 
     @property
     def fixed_count(self) -> int:
@@ -54,28 +58,6 @@ class Data:
         """The sum of every component's `sd_prior`, and its slope in log sigma."""
         value, slope = np.sum([sd_prior(sigma * share**0.5) for share in self.shares], axis=0)
         return value, slope
-
-    effect_variance: float | None = None
-    """If given, the design's last column is a variant's centred genotypes, and this is the prior on its effect.
-    A fit's `slope` does not allow for that."""
-
-
-@dataclass(frozen=True)
-class State:
-    """What an iteration starts from, and all that is kept of most fits."""
-
-    log_ratio: float
-    """log(sigma), or log(sigma / sigma_e) for a quantitative trait. Minus infinity leaves kinship out."""
-    noise: np.ndarray
-    """The variance of each site."""
-    working: np.ndarray
-    """The mean of each site."""
-    gaps: np.ndarray
-    sigma: float
-
-    @property
-    def cuts(self) -> np.ndarray:
-        return likelihood.cuts_from_gaps(len(self.gaps) + 2) @ self.gaps
 
 
 @dataclass(frozen=True)
@@ -108,9 +90,10 @@ def cavity(
     return working - residual / diagonal, np.maximum(1 / diagonal - noise, 0)
 
 
-def fit_at(data: Data, log_ratio: float, start: State | None = None) -> Fit:
+def fit_at(data: Data, log_ratio: float, start: State | None = None, *others: State) -> Fit:
+    """`start` and `others` are states of earlier fits to the same people, in any order."""
     if data.level_count:
-        return _propagate(data, log_ratio, start or _observed_shares(data))
+        return _propagate(data, log_ratio, foresee([start, *others], log_ratio) if start else _observed_shares(data))
     return _fit_gaussian(data, log_ratio)
 
 
@@ -199,9 +182,11 @@ def _propagate(data: Data, log_ratio: float, start: State) -> Fit:
     for _ in range(_MOST_FACTORISATIONS):
         blocks, log_determinant = data.kinship.inverse_with(sigma**2, state.noise)
         precision = Precision.build(blocks, log_determinant, data.design, prior_variance)
-        fit, terms, imbalance = _settle_means(data, state, precision, max(min(last_change, 1) / 30, _SITE_TOLERANCE))
+        near_enough = np.clip(last_change / 30, _SITE_TOLERANCE, _PRECISION_TOLERANCE / 2)
+        fit, terms, imbalance = _settle_means(data, state, precision, near_enough)
         mean, variance = fit.cavity
-        wanted = np.clip(terms.information / np.maximum(1 - variance * terms.information, 1e-3), 1e-7, 0.5)
+        wanted = terms.information / np.maximum(1 - variance * terms.information, 1e-3)
+        wanted = wanted.clip(LEAST_SITE_PRECISION, MOST_SITE_PRECISION)
         change = float(np.abs(wanted - 1 / state.noise).max() / wanted.max())
         if max(change, imbalance) < tolerance:
             fit, _, imbalance = _settle_means(data, fit.state, precision, _SITE_TOLERANCE)

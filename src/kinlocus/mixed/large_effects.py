@@ -19,6 +19,7 @@ from kinlocus.mixed.carriers import CarrierProfiles
 from kinlocus.mixed.conditional import Data, Fit, fit_at
 from kinlocus.mixed.null import Node, NullModel, residual_variance
 from kinlocus.mixed.profiles import KNOTS, LevelProfile, Peak, ScaleProfile
+from kinlocus.parallel import ordered_map
 
 _NODES = 6
 _FINE_NODES = 240
@@ -39,7 +40,7 @@ class Posterior(NamedTuple):
 
 
 class LargeEffects:
-    def __init__(self, null: NullModel, prior_precision: float) -> None:
+    def __init__(self, null: NullModel, prior_precision: float, threads: int = 1) -> None:
         self._data, self._prior_precision = null.data, prior_precision
         profile: Callable[[Data, Fit], LevelProfile | ScaleProfile] = (
             LevelProfile if null.data.level_count else ScaleProfile
@@ -53,10 +54,9 @@ class LargeEffects:
         top = max(null.grid[-1].state.log_ratio + 0.2, null.fit.state.log_ratio + 0.4)
         span = _log_total_variance(top, null.data)
         nodes = chebyshev.chebpts1(_NODES)
-        fits = []
-        for log_ratio in np.log(np.expm1((nodes + 1) * span / 2) * residual_variance(null.data)) / 2:
-            nearest = min(null.grid, key=lambda node: abs(node.state.log_ratio - log_ratio))
-            fits.append(fit_at(null.data, log_ratio, nearest.state))
+        log_ratios = np.log(np.expm1((nodes + 1) * span / 2) * residual_variance(null.data)) / 2
+        states = [node.state for node in null.grid]
+        fits = list(ordered_map(lambda log_ratio: fit_at(null.data, log_ratio, *states), log_ratios, threads))
         self._profiles = [profile(null.data, fit) for fit in fits]
 
         fine = np.linspace(min(null.grid[0].state.log_ratio, -2.5), top, _FINE_NODES)

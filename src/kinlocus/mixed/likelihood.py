@@ -1,5 +1,6 @@
 """The cumulative-logit likelihood, `logit P(y <= j) = cut_j - eta`, for binary and ordinal traits alike."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -57,16 +58,20 @@ def every_level(cuts: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> Log
     return log_likelihood(lower - mean, upper - mean, variance)
 
 
+@cache
 def cuts_from_gaps(level_count: int) -> np.ndarray:
     """The matrix that turns gaps into centred cut points. Their common level is the model's intercept."""
     steps = np.tril(np.ones((level_count - 1, level_count - 2)), -1)
-    return steps - steps.mean(axis=0)
+    steps -= steps.mean(axis=0)
+    steps.flags.writeable = False
+    return steps
 
 
 def edge_slopes(levels: np.ndarray, level_count: int) -> tuple[np.ndarray, np.ndarray]:
     """How each person's lower and upper edge move with the gaps: two [people, gaps] matrices."""
-    slopes = np.pad(cuts_from_gaps(level_count), ((1, 1), (0, 0)))
-    return slopes[levels], slopes[levels + 1]
+    slopes = np.zeros((level_count + 1, level_count - 2))
+    slopes[1:-1] = cuts_from_gaps(level_count)
+    return slopes.take(levels, axis=0), slopes.take(levels + 1, axis=0)
 
 
 def stretch(variance: float) -> float:

@@ -9,7 +9,8 @@ import numpy as np
 from kinlocus.mixed.blocks import BlockDiagonal, into_blocks
 from kinlocus.mixed.components import Component, Mixture, estimable, is_related
 from kinlocus.mixed.components_posterior import JointPosterior, explore, find_mode
-from kinlocus.mixed.conditional import Data, Fit, State, fit_at
+from kinlocus.mixed.conditional import Data, Fit, fit_at
+from kinlocus.mixed.sites import State
 from kinlocus.parallel import ordered_map
 
 LOG_RATIO_RANGE = (-5.0, 3.5)
@@ -69,7 +70,7 @@ class NullModel:
         if self.mixture:
             data = self.mixture.with_first_matrix(kinship).weighted(self.data, self.data.shares)
         else:
-            whole = np.asarray(kinship, float)[np.ix_(self.order, self.order)]
+            whole = np.asarray(kinship, float).take(self.order, axis=0).take(self.order, axis=1)
             data = replace(self.data, kinship=BlockDiagonal((whole[None],)))
         fit = fit_at(data, self.fit.state.log_ratio, self.fit.state)
         if len(self.grid) == 1:
@@ -82,8 +83,8 @@ class NullModel:
             and np.linalg.norm(fit.residual - self.fit.residual) <= _RESIDUAL_MOVE * np.linalg.norm(self.fit.residual)
         ):
             return replace(self, data=data, fit=fit, grid=_reweighted(self.grid, self.fit, fit))
-        fit, sd = _find_mode(fit, curvature if curvature > 0 else None)
-        grid, centre = _grid_about(fit, sd, 1)
+        fit, sd, visited = _find_mode(fit, curvature if curvature > 0 else None)
+        grid, centre = _grid_about(fit, sd, visited, 1)
         return replace(self, data=data, fit=fit, grid=grid, centre=centre)
 
 
@@ -121,9 +122,10 @@ def fit_null(
     if mixture:
         mode, fit, curvature = find_mode(mixture, replace(data, design=np.c_[design, mixture.indicators]))
         data, sd, joint = fit.data, curvature.sum() ** -0.5, explore(mixture, mode, fit, curvature, _node)
+        visited = [fit.state]
     else:
-        fit, sd = _find_mode(fit_at(data, 0.0)) if related else (fit_at(data, -np.inf), 0.0)
-    grid, centre = _grid_about(fit, sd, threads)
+        fit, sd, visited = _find_mode(fit_at(data, 0.0)) if related else (fit_at(data, -np.inf), 0.0, [])
+    grid, centre = _grid_about(fit, sd, visited, threads)
     return NullModel(
         data, order, fit, grid, centre, covariate_mean, covariate_sd, response_mean, response_sd, mixture, joint
     )
@@ -144,10 +146,13 @@ def residual_variance(data: Data) -> float:
     return np.pi**2 / 3 if data.level_count else 1.0
 
 
-def _find_mode(fit: Fit, curvature: float | None = None) -> tuple[Fit, float]:
-    """Secant steps on the slope, kept short and inside the bracket. Also returns the posterior SD of the log ratio."""
+def _find_mode(fit: Fit, curvature: float | None = None) -> tuple[Fit, float, list[State]]:
+    """Secant steps on the slope, kept short and inside the bracket.
+
+    Also returns the posterior SD of the log ratio, and the states on the way.
+    """
     low, high = LOG_RATIO_RANGE
-    data = fit.data
+    data, visited = fit.data, [fit.state]
     curvature = curvature or 2 + data.kinship.off_diagonal_squares() / 20
     for attempt in range(40):
         here, slope = fit.state.log_ratio, fit.slope
@@ -157,16 +162,17 @@ def _find_mode(fit: Fit, curvature: float | None = None) -> tuple[Fit, float]:
         # The first step is long enough to measure the curvature.
         step = np.sign(slope) * np.clip(abs(slope) / curvature, 0 if attempt else 0.05, 0.8)
         target = here + step if low < here + step < high else (low + high) / 2
-        fit = fit_at(data, target, fit.state)
+        fit = fit_at(data, target, *visited)
+        visited.append(fit.state)
         measured = (slope - fit.slope) / (target - here)
         curvature = measured if measured > 0 else curvature / 4
-    return fit, float(curvature**-0.5)
+    return fit, float(curvature**-0.5), visited
 
 
-def _grid_about(mode: Fit, sd: float, threads: int) -> tuple[tuple[Node, ...], int]:
+def _grid_about(mode: Fit, sd: float, visited: list[State], threads: int) -> tuple[tuple[Node, ...], int]:
     """The nodes, and which of them is the mode's."""
     step = min(_GRID_STEP_IN_SDS * sd, _LONGEST_GRID_STEP)
-    walk, steps = partial(_walk, mode.data, mode), (-step, step)
+    walk, steps = partial(_walk, mode, visited), (-step, step)
     below, above = ordered_map(walk, steps, 2) if threads > 1 else map(walk, steps)
     return (*reversed(below), _node(mode), *above), len(below)
 
@@ -187,15 +193,15 @@ def _reweighted(grid: tuple[Node, ...], old: Fit, new: Fit) -> tuple[Node, ...]:
     return tuple(nodes)
 
 
-def _walk(data: Data, mode: Fit, step: float) -> list[Node]:
+def _walk(mode: Fit, visited: list[State], step: float) -> list[Node]:
     """Nodes outward from the mode until the posterior has fallen away."""
     depth = _DEPTH_ABOVE if step > 0 else _DEPTH_BELOW
-    nodes = [_node(fit_at(data, mode.state.log_ratio + step, mode.state))] if step else []
+    nodes = [_node(fit_at(mode.data, mode.state.log_ratio + step, *visited))] if step else []
     while 0 < len(nodes) < 12 and mode.log_posterior - nodes[-1].log_posterior < depth:
         log_ratio = nodes[-1].state.log_ratio + step
         if not LOG_RATIO_RANGE[0] <= log_ratio <= LOG_RATIO_RANGE[1]:
             break
-        nodes.append(_node(fit_at(data, log_ratio, nodes[-1].state)))
+        nodes.append(_node(fit_at(mode.data, log_ratio, *visited, *(node.state for node in nodes))))
     return nodes
 
 

@@ -5,9 +5,10 @@ from typing import Any
 from kinlocus.errors import InputError
 from kinlocus.mixed.blocks import BlockDiagonal
 from kinlocus.mixed.components import Component, Mixture
-from kinlocus.mixed.conditional import Data, Fit, State
+from kinlocus.mixed.conditional import Data, Fit
 from kinlocus.mixed.null import Node, NullModel
 from kinlocus.mixed.precision import Precision
+from kinlocus.mixed.sites import State
 
 VERSION = 1
 

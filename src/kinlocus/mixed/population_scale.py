@@ -1,12 +1,14 @@
 """Effects conditional on the random effect, moved to the scale of plain logistic regression."""
 
 import numpy as np
+from scipy import special
 
 from kinlocus.mixed import likelihood
 from kinlocus.mixed.null import NullModel
 
 _MOVES = np.sinh(np.linspace(-4.5, 4.5, 73))
 _REPRESENTATIVES = 64
+_TABULATED_EDGES = 600
 
 
 class PopulationScale:
@@ -23,14 +25,11 @@ class PopulationScale:
         predictor = np.quantile(
             data.design @ null.fit.coefficients, (np.arange(_REPRESENTATIVES) + 0.5) / _REPRESENTATIVES
         )
-        variance = np.full(_REPRESENTATIVES, state.sigma**2 * data.kinship.diagonal().mean())
         edges = state.cuts[:, None] - predictor - _MOVES[:, None, None]
-        endless = np.full(edges.shape, np.inf)
-        below = likelihood.log_likelihood(-endless, edges, variance).value
-        log_odds = likelihood.log_likelihood(edges, endless, variance).value - below
+        log_odds = _log_odds_above(edges, state.sigma**2 * data.kinship.diagonal().mean())
 
         at_rest = len(_MOVES) // 2
-        cumulative = np.pad(np.exp(below[at_rest]), ((1, 1), (0, 0)), constant_values=((0, 1), (0, 0)))
+        cumulative = np.pad(special.expit(-log_odds[at_rest]), ((1, 1), (0, 0)), constant_values=((0, 1), (0, 0)))
         weights = cumulative[1:-1] * (1 - cumulative[1:-1]) * (cumulative[2:] - cumulative[:-2])
         self._response = ((log_odds - log_odds[at_rest]) * weights).sum(axis=(1, 2)) / weights.sum()
 
@@ -42,3 +41,10 @@ class PopulationScale:
         minor_mean, move = 1 - np.abs(1 - mean_dosages), side * effects
         rise = np.interp(move, _MOVES, self._response) - np.interp(-move * minor_mean, _MOVES, self._response)
         return side * rise / (1 + minor_mean)
+
+
+def _log_odds_above(edges: np.ndarray, variance: float) -> np.ndarray:
+    """The curve is odd and nearly straight, so a short table of one half gives it."""
+    table = np.linspace(0, np.sqrt(np.abs(edges).max()), _TABULATED_EDGES) ** 2
+    above = likelihood.log_likelihood(table, np.full(len(table), np.inf), np.full(len(table), variance)).value
+    return np.sign(edges) * np.interp(np.abs(edges), table, above - np.log1p(-np.exp(above)))

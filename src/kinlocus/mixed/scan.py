@@ -71,10 +71,10 @@ class Scanner:
     """
 
     def __init__(
-        self, null: NullModel, people: packed.PeopleSubset, prior_sd: float = 1.0, device: str = "cpu"
+        self, null: NullModel, people: packed.PeopleSubset, prior_sd: float = 1.0, device: str = "cpu", threads: int = 1
     ) -> None:
-        """`people` are the null model's, in the order of its input."""
-        fit, data = null.fit, null.data
+        """`people` are the null model's, in the order of its input. `threads` share the fits for large effects."""
+        fit, data, self._threads = null.fit, null.data, threads
         self._null, self._people = null, packed.PeopleSubset(people.indices[null.order], people.people_in_file)
         self._population_scale = PopulationScale(null)
         self._departures = Departures(data, fit) if data.level_count else None
@@ -244,7 +244,8 @@ class Scanner:
 
     def _large(self) -> LargeEffects:
         with self._lock:
-            self._large_effects = self._large_effects or LargeEffects(self._null, self._setting.prior_precision)
+            if self._large_effects is None:
+                self._large_effects = LargeEffects(self._null, self._setting.prior_precision, self._threads)
             return self._large_effects
 
     def _is_separated(self, variants: Variants) -> np.ndarray:

@@ -1,6 +1,7 @@
 """One trait of a scan: its rows for each block of variants."""
 
 import threading
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,7 +22,6 @@ from kinlocus.workflows.gwas.fit import TraitFit
 from kinlocus.workflows.model.relatedness import built_matrix
 
 _REASONS = pl.Series("reason", [None, *SKIP_REASONS, "collinear with the covariates"])
-_SCANNERS_KEPT = 3
 
 
 @dataclass
@@ -50,7 +50,8 @@ class TraitScan:
         self._by_visits = {count: PeopleSubset(people[visits == count], people_in_file) for count in np.unique(visits)}
         self._left_out = tuple(built_kinship["chromosomes"]) if built_kinship and fit.kinship_rows is not None else ()
         self._scanners: dict[str | None, _Shared] = {}
-        self._met: list[str | None] = []
+        self._recent: deque[str | None] = deque()
+        self._dropped: set[str | None] = set()
         self._lock = threading.Lock()
 
     def rows(
@@ -108,18 +109,21 @@ class TraitScan:
         key = chromosome if chromosome in self._left_out else None
         with self._lock:
             if key not in self._scanners:
-                self._met.append(key)
-                # A sorted file never returns to a chromosome. Once a file has, every fit is kept.
-                if len(self._scanners) >= _SCANNERS_KEPT and len(set(self._met)) == len(self._met):
-                    del self._scanners[next(iter(self._scanners))]
                 self._scanners[key] = _Shared()
+                # A sorted file never returns to a chromosome. A fit that is asked for again stays.
+                if key not in self._dropped:
+                    self._recent.append(key)
+                if len(self._recent) > self._threads + 1:
+                    self._dropped.add(oldest := self._recent.popleft())
+                    del self._scanners[oldest]
             shared = self._scanners[key]
         with shared.lock:
             if shared.scanner is None:
                 null, rows = self._fit.null, self._fit.kinship_rows
                 if key is not None and self._built_kinship and rows is not None:
                     null = null.with_kinship(built_matrix(self._built_kinship, rows, key))
-                shared.scanner = Scanner(null, self._people, self._options.prior_sd, self._options.device)
+                options = self._options
+                shared.scanner = Scanner(null, self._people, options.prior_sd, options.device, self._threads)
             return shared.scanner
 
     def _row_means(self, genotypes: np.ndarray) -> np.ndarray:

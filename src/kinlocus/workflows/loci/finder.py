@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ from kinlocus.io.regions import within
 from kinlocus.kernels.packed import PeopleSubset
 from kinlocus.options.limits import CLUMP_LIMITS, check_limits
 from kinlocus.options.loci import LocusOptions
+from kinlocus.parallel import ordered_map
 from kinlocus.report.loci import TraitLoci
 from kinlocus.report.loci_figures import SMALLEST_REACH
 from kinlocus.workflows.loci.annotation import Annotation, known_traits
@@ -56,6 +57,7 @@ def find_loci(
     genotypes: HitGenotypes | None,
     annotation: Annotation | None,
     options: LocusOptions,
+    threads: int,
 ) -> list[TraitLoci]:
     """One pass over the genotypes gives every trait's LD, and a second its leads' carriers."""
     tables = [placed(one.hits, one.name, options) for one in candidates]
@@ -71,7 +73,7 @@ def find_loci(
     counted = [_CarrierTables(one, loci, options) for one, loci in in_cohort]
     for block, sites in _blocks(genotypes, [loci.leads["place"].to_numpy() for _, loci in in_cohort]):
         for counter in counted:
-            counter.add(block, sites)
+            counter.add(block, sites, threads)
     for counter in counted:
         counter.finish()
     return found
@@ -120,7 +122,7 @@ class _CarrierTables:
         self._levels: list[pl.DataFrame] = []
         self._families: list[pl.DataFrame] = []
 
-    def add(self, block: Block, sites: np.ndarray) -> None:
+    def add(self, block: Block, sites: np.ndarray, threads: int) -> None:
         present = pl.DataFrame({"site": sites}).with_row_index("at").unique("site", keep="first")
         leads = self._awaited.join(present, on="site").sort("at")
         if leads.is_empty():
@@ -128,10 +130,14 @@ class _CarrierTables:
         self._awaited = self._awaited.join(present, on="site", how="anti")
         levels = self._carriers.by_level(block.genotypes[leads["at"].to_numpy()], leads["is_minor"].to_numpy())
         self._levels.append(levels.drop("row").with_columns(leads["locus"].gather(levels["row"])))
-        for locus, _, beta, is_minor, at in leads.filter(pl.col("locus").is_in(self._retested)).iter_rows():
+
+        def retest(row: tuple[Any, ...]) -> pl.DataFrame:
+            locus, _, beta, is_minor, at = row
             lead = Block(block.variants[at], block.genotypes[at : at + 1], block.sex)
             table, count = self._carriers.without_families(lead, is_minor, beta or 0, self._options.leave_out_families)
-            self._families.append(table.with_columns(locus=pl.lit(locus, pl.Int64), carrier_families=count))
+            return table.with_columns(locus=pl.lit(locus, pl.Int64), carrier_families=count)
+
+        self._families += ordered_map(retest, leads.filter(pl.col("locus").is_in(self._retested)).rows(), threads)
 
     def finish(self) -> None:
         loci = self._loci

@@ -127,6 +127,6 @@ class ScanLoci:
             logger.warning("Loci are not annotated. %s", error)
             annotation = None
         genotypes = loci_genotypes.HitGenotypes(self._source, options.autosome_num, self._threads, held)
-        found = find_loci(candidates, genotypes, annotation, options)
+        found = find_loci(candidates, genotypes, annotation, options, self._threads)
         report = report_loci(found, options, is_brief=True) if run.path else None
         return FoundLoci(replace(publish(run, found, {}), path=None), report)

@@ -67,9 +67,8 @@ def loci_of_scan(results: Any, options: LociOptions) -> LociResult:
                 candidates[name] = Candidate(name, hits[name], carriers.people, carriers, leave_out)
         with threadpool_limits(1):
             genotypes = HitGenotypes(source, settings.autosome_num, threads)
-            found = find_loci(
-                [one for one in candidates.values() if one.name not in failures], genotypes, annotation, options
-            )
+            remaining = [one for one in candidates.values() if one.name not in failures]
+            found = find_loci(remaining, genotypes, annotation, options, threads)
         return finish_loci(run, found, options, {name: str(error) for name, error in failures.items()})
 
 

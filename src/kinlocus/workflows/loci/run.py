@@ -81,5 +81,5 @@ def _of_sumstats(results: Any, options: LociOptions) -> LociResult:
             build = build if (hits["place"] > 0).any() else options.build
             hits = match_panel(hits, file, genotypes, loci_hits.sites_of(first.variants, options.autosome_num), options)
         run.record(build=annotation.check_build(build, hits))
-        found = find_loci([Candidate(name, hits, people)], genotypes, annotation, options)
+        found = find_loci([Candidate(name, hits, people)], genotypes, annotation, options, threads)
         return finish_loci(run, found, options, {})

@@ -75,7 +75,9 @@ def built_matrix(built: dict[str, Any], rows: np.ndarray, without: str | None) -
     if "sparse" in built:
         return clip_eigenvalues(built["sparse"][rows][:, rows])[0]
     left_out, variants = (0.0, 0) if without is None else built["chromosomes"][without]
-    return (built["total"] - left_out)[np.ix_(rows, rows)] / (built["variants"] - variants)
+    matrix = (built["total"] - left_out).take(rows, axis=0).take(rows, axis=1)
+    matrix /= built["variants"] - variants
+    return matrix
 
 
 def kinship_inputs(options: KinshipOptions) -> list[Path]:

@@ -1,12 +1,18 @@
-"""Inverses of many small symmetric matrices, where a call to LAPACK for each would be most of the cost."""
+"""Symmetric matrices, worked on in place."""
 
 import numpy as np
 from numba import njit
 
+_PANEL = 128
+_ABOVE = ~np.tri(_PANEL, dtype=bool)
+
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def invert_blocks(batch: np.ndarray) -> np.ndarray:
-    """In place, by sweeping on each diagonal entry. Returns the pivots, which are positive if the block is definite."""
+    """In place, by sweeping on each diagonal entry. Returns the pivots, which are positive if the block is definite.
+
+    For blocks so small that a call to LAPACK for each would be most of the cost.
+    """
     count, size, _ = batch.shape
     pivots = np.empty((count, size))
     for index in range(count):
@@ -22,3 +28,13 @@ def invert_blocks(batch: np.ndarray) -> np.ndarray:
                     for column in range(size):
                         block[row, column] -= factor * block[swept, column]
     return pivots
+
+
+def mirror_lower(matrix: np.ndarray) -> np.ndarray:
+    """Copy the lower triangle over the upper one, in place."""
+    for start in range(0, len(matrix), _PANEL):
+        panel = slice(start, start + _PANEL)
+        matrix[:start, panel] = matrix[panel, :start].T
+        square = matrix[panel, panel]
+        np.copyto(square, square.T, where=_ABOVE[: len(square), : len(square)])
+    return matrix
