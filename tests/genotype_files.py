@@ -83,11 +83,11 @@ def describe_pgen(prefix, variants, people):
     prefix.with_suffix(".psam").write_text("#IID\tSEX\n" + "".join(f"{name}\tNA\n" for name in names(people)))
 
 
-def make_bgen(path, calls, variants=None, named=True, **settings):
+def make_bgen(path, calls, variants=None, ids=None, **settings):
     from bgen import BgenWriter
 
     people = calls.shape[1]
-    with BgenWriter(str(path), people, samples=names(people) if named else [], **settings) as writer:
+    with BgenWriter(str(path), people, samples=names(people) if ids is None else ids, **settings) as writer:
         for row, (chromosome, at, name, alt, ref) in zip(calls, variants or sites(len(calls)), strict=True):
             probabilities = np.maximum(1 - np.abs(row[:, None].astype(float) - [0, 1, 2]), 0)
             writer.add_variant(name, name, chromosome, at, [ref, alt], probabilities, bit_depth=16)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 import small_study
-from genotype_files import make_bed, names, sites
+from genotype_files import load, make_bed, make_bgen, names, random_calls, sites
 from small_study import flags, model, record, tables
 
 import kinlocus
@@ -224,3 +224,22 @@ def test_a_half_copied_scan_is_refused_by_every_command_that_reads_it(runs, tmp_
         for read in (lambda: kinlocus.mcmc(scan, p=0.1), lambda: kinlocus.loci(scan), lambda: kinlocus.join([scan])):
             with pytest.raises(InputError, match=name):
                 read()
+
+
+def test_each_part_keeps_its_own_sample_file(tmp_path):
+    calls, ids = random_calls(6, 40, missing=0), np.array(names(40))
+    (tmp_path / "y").write_text("IID score\n" + "".join(f"{iid} {np.sin(at)}\n" for at, iid in enumerate(ids)))
+    options = {"pheno": tmp_path / "y", "no_kinship": True}
+    for name, order in [("1", slice(None)), ("2", slice(None, None, -1))]:
+        (sample := tmp_path / f"{name}.sample").write_text("ID\n0\n" + "\n".join(ids[order]))
+        files = {
+            "bgen": make_bgen(tmp_path / f"{name}.bgen", calls[:, order], sites(6, name), ids=[]),
+            "sample": sample,
+        }
+        if name == "1":
+            kinlocus.gwas(**files, **options, null_only=True, out=tmp_path / "fit")
+        kinlocus.gwas(**files, **options, null_fit=tmp_path / "fit", mac=0, out=tmp_path / name)
+    kinlocus.join([tmp_path / "1", tmp_path / "2"], chr="1-2", out=tmp_path / "joined")
+    settings = record(tmp_path / "joined")["settings"]
+    reopened = load(bgen=settings["bgen"], sample=settings["sample"])
+    np.testing.assert_array_equal(reopened.dosages, np.vstack([calls, calls]))

@@ -28,7 +28,7 @@ FINISHED = ("complete", "partial")
 DESCRIPTION_ENDING = "-meta.yaml"
 """Of the file beside summary statistics that gives their build and scale."""
 
-_LIBRARIES = ("numpy", "scipy", "polars", "numba", "matplotlib", "pgenlib", "cyvcf2", "bgen", "isal")
+_LIBRARIES = ("numpy", "scipy", "polars", "numba", "matplotlib", "pgenlib", "isal")
 
 
 def describe(command_name: str, options: Any, inputs: Iterable[Path] | dict[str, Any], out: Path) -> dict[str, Any]:

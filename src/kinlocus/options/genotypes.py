@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from kinlocus.options.common import FileOrData, FilePath, FilePaths, Names
+from kinlocus.options.common import FileOrData, FilePaths, Names
 
 GENOTYPE_FILES = ("bfile", "pfile", "vcf", "bgen")
 GENOTYPE_SOURCES = (*GENOTYPE_FILES, "genotypes")
@@ -19,8 +19,8 @@ class GenotypeOptions:
     """VCF or BCF files; one, or one per chromosome."""
     bgen: FilePaths | None = None
     """BGEN files; one, or one per chromosome."""
-    sample: FilePath | None = None
-    """The .sample file of the BGEN files."""
+    sample: FilePaths | None = None
+    """The .sample file of the BGEN files; one for all, or one for each."""
     bgen_ref: Literal["first", "last"] | None = None
     """Which allele of the BGEN files is REF: first (the default, as in UK Biobank) or last (as plink2 exports)."""
     vcf_field: Literal["GT", "DS", "GP"] | None = None

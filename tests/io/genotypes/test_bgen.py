@@ -1,8 +1,9 @@
-import logging
+from contextlib import suppress
+from itertools import combinations_with_replacement
 
 import numpy as np
 import pytest
-from bgen import BgenWriter
+from bgen import BgenReader, BgenWriter
 from genotype_files import NAN, load, make_bgen, names, random_calls
 
 from kinlocus import InputError
@@ -43,7 +44,7 @@ def test_haploid_phased_and_multi_allelic(tmp_path):
 
 
 def test_people_come_from_the_sample_file(tmp_path):
-    path, sample = make_bgen(tmp_path / "data.bgen", CALLS, named=False), tmp_path / "data.sample"
+    path, sample = make_bgen(tmp_path / "data.bgen", CALLS, ids=[]), tmp_path / "data.sample"
     assert load(bgen=path, sample=write_sample(sample, "abcd")).people.row(3) == ("f", "d", None, None, 2)
     with pytest.raises(InputError, match="--sample"):
         load(bgen=path)
@@ -54,13 +55,6 @@ def test_people_come_from_the_sample_file(tmp_path):
     sample.write_text("ID_1 ID_2\nf a\nf b\nf c\nf d\n")
     with pytest.raises(InputError, match="column types"):
         load(bgen=path, sample=sample)
-
-
-def test_reading_leaves_the_root_logger_alone(tmp_path, monkeypatch):
-    path = make_bgen(tmp_path / "data.bgen", CALLS)
-    monkeypatch.setattr(logging.root, "handlers", [])
-    load(bgen=path)
-    assert not logging.root.handlers
 
 
 def test_every_truncation_is_an_error(tmp_path):
@@ -83,3 +77,71 @@ def test_public_files_have_their_known_answers(shared_data):
         for bits in ("8bits", "16bits.zstd")
     )
     np.testing.assert_allclose(coarse.dosages, fine.dosages, atol=0.01)
+
+
+@pytest.mark.parametrize("bits", [1, 3, 8, 10, 16, 23, 32])
+@pytest.mark.parametrize("phased", [False, True])
+def test_any_depth_ploidy_and_alleles_agree_with_the_bgen_library(tmp_path, bits, phased):
+    rng, path = np.random.default_rng(bits), tmp_path / "data.bgen"
+    kinds = [(2, [2] * 9), (2, [1, 2, 3] * 3), (3, [2] * 9), (4, [3, 1, 2] * 3)]
+
+    def genotypes(alleles, ploidy):
+        if phased:
+            return [(allele,) for allele in range(alleles)] * ploidy
+        return sorted(combinations_with_replacement(range(alleles), ploidy), key=lambda calls: calls[::-1])
+
+    with BgenWriter(str(path), 9, samples=names(9)) as writer:
+        for alleles, ploidies in kinds:
+            table = np.full((9, len(genotypes(alleles, max(ploidies)))), NAN)
+            for row, ploidy in zip(table[:-1], ploidies, strict=False):
+                count, sets = len(genotypes(alleles, ploidy)), ploidy if phased else 1
+                row[:count] = rng.dirichlet(np.ones(count // sets), sets).ravel()
+            writer.add_variant("v", "v", "1", 1, list("ACGT"[:alleles]), table, np.uint8(ploidies), phased, bits)
+    expected = [
+        [
+            2 / ploidy * sum(calls.count(allele) * p for calls, p in zip(genotypes(alleles, ploidy), row, strict=False))
+            for row, ploidy in zip(record.probabilities, ploidies, strict=True)
+        ]
+        for record, (alleles, ploidies) in zip(BgenReader(str(path)), kinds, strict=True)
+        for allele in range(1, alleles)
+    ]
+    np.testing.assert_allclose(load(bgen=path).dosages, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("settings", [{"compression": "zlib"}, {"compression": "zlib", "layout": 1}])
+def test_no_changed_byte_changes_a_dosage_under_zlib(tmp_path, settings):
+    dosages = np.random.default_rng(0).uniform(0, 2, (1, 30))
+    content = (path := make_bgen(tmp_path / "data.bgen", dosages, **settings)).read_bytes()
+    whole = load(bgen=path).dosages
+    for at in range(len(content)):
+        path.write_bytes(content[:at] + bytes([content[at] ^ 1 << at % 8]) + content[at + 1 :])
+        with suppress(InputError):
+            np.testing.assert_array_equal(load(bgen=path).dosages, whole)
+
+
+def test_files_joined_with_cat_and_impossible_probabilities(tmp_path):
+    content = (path := make_bgen(tmp_path / "data.bgen", np.ones((2, 4)), compression=None)).read_bytes()
+    for damaged, message in [(content * 2, "joined with cat"), (content[:-4] + b"\xff" * 4, "genotypes of rs1_1")]:
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match=message):
+            load(bgen=path)
+
+
+def test_a_sample_file_may_rename_people_but_not_move_them(tmp_path):
+    path, ids = make_bgen(tmp_path / "data.bgen", random_calls(2, 20)), ["-1", *names(20)[1:]]
+    assert load(bgen=path, sample=write_sample(tmp_path / "s", ids)).people["iid"].to_list() == ids
+    with pytest.raises(InputError, match="another order"):
+        load(bgen=path, sample=write_sample(tmp_path / "s", sorted(ids)))
+
+
+def test_each_file_may_have_its_own_sample_file(tmp_path):
+    paths = [
+        make_bgen(tmp_path / "1.bgen", CALLS),
+        make_bgen(tmp_path / "2.bgen", CALLS[:, ::-1], ids=names(4)[::-1]),
+    ]
+    samples = [write_sample(tmp_path / "1.sample", "abcd"), write_sample(tmp_path / "2.sample", "dcba")]
+    np.testing.assert_array_equal(load(bgen=paths, sample=samples).dosages, np.vstack([CALLS, CALLS]))
+    with pytest.raises(InputError, match="a file for each"):
+        load(bgen=paths, sample=samples[0])
+    with pytest.raises(InputError, match="2 files for 1"):
+        load(bgen=paths[0], sample=samples)

@@ -116,3 +116,29 @@ def test_public_files_equal_their_export_to_vcf(shared_data, tmp_path, name):
     theirs = load(500, "GRCh37", vcf=tmp_path / "out.vcf", update_sex=prefix.with_suffix(".psam"))
     assert ours.variants.equals(theirs.variants)
     np.testing.assert_array_equal(ours.dosages, theirs.dosages)
+
+
+def test_a_file_of_several_blocks_is_whole_until_it_grows(tmp_path):
+    calls = np.tile(random_calls(100, 5), (656, 1))
+    path = make_pgen(tmp_path / "data", calls).with_suffix(".pgen")
+    np.testing.assert_array_equal(load(1 << 16, pfile=path).dosages, calls)
+    path.write_bytes(path.read_bytes() + b"\0")
+    with pytest.raises(InputError, match="its index says"):
+        load(pfile=path)
+
+
+@pytest.mark.parametrize("dosages", [False, True])
+def test_an_unfinished_copy_is_told_from_variants_that_nobody_carries(tmp_path, dosages):
+    calls = np.vstack([random_calls(5, 200), np.zeros((300, 200))])
+    path = make_pgen(tmp_path / "data", calls, dosages=dosages).with_suffix(".pgen")
+    np.testing.assert_array_equal(load(400, pfile=path).dosages, calls)
+    path.write_bytes(path.read_bytes()[:-400] + bytes(400))
+    with pytest.raises(InputError, match="ends in zeros"):
+        load(pfile=path)
+
+
+def test_an_empty_cell_of_a_psam_does_not_move_a_phenotype_into_sex(tmp_path):
+    prefix = make_pgen(tmp_path / "data", random_calls(2, 2))
+    prefix.with_suffix(".psam").write_text("#IID\tSEX\tcase\tage\na\t\t2\t\nb\t1\t1\t50\n")
+    with pytest.raises(InputError, match="line 2: 2 columns"):
+        load(pfile=prefix)

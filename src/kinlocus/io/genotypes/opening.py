@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +40,7 @@ def open_genotypes(options: GenotypeOptions, *, build: str | None = None) -> Gen
     else:
         file_sets = [_files(kind, path) for path in as_paths(getattr(options, kind))]
         _refuse_repeats(kind, [files[0] for files in file_sets])
-        sources = [_open(kind, files, options, genome) for files in file_sets]
-    if kind == "bgen" and options.bgen_ref is None:
-        logger.info("BGEN does not mark REF, so the first allele is taken for it. --bgen-ref last takes the other.")
+        sources = _open(kind, file_sets, options, genome)
     if options.update_sex is not None:
         for source in sources:
             source.people = _with_sex(source.people, as_path(options.update_sex))
@@ -62,22 +61,35 @@ def _kind(options: GenotypeOptions) -> str:
     return kinds[0]
 
 
-def _open(kind: str, files: list[Path], options: GenotypeOptions, genome: Genome) -> GenotypeSource:
+def _open(kind: str, file_sets: list[list[Path]], options: GenotypeOptions, genome: Genome) -> list[Any]:
     """Each format's library loads only when it is needed."""
     if kind == "bfile":
-        return BedSource(files[0], files[1], files[2], genome)
+        return [BedSource(bed, bim, fam, genome) for bed, bim, fam in file_sets]
     if kind == "pfile":
         from kinlocus.io.genotypes.pgen import PgenSource
 
-        return PgenSource(files[0], files[1], files[2], genome)
+        return [PgenSource(pgen, pvar, psam, genome) for pgen, pvar, psam in file_sets]
+    paths = [path for (path,) in file_sets]
     if kind == "vcf":
         from kinlocus.io.genotypes.vcf import VcfSource
 
-        return VcfSource(files[0], genome, options.vcf_field)
-    from kinlocus.io.genotypes.bgen import BgenSource
+        return [VcfSource(path, genome, options.vcf_field) for path in paths]
+    return _open_bgen(paths, options, genome)
 
-    sample = None if options.sample is None else _existing("sample", [as_path(options.sample)])
-    return BgenSource(files[0], sample, genome, ref_is_last=options.bgen_ref == "last")
+
+def _open_bgen(paths: list[Path], options: GenotypeOptions, genome: Genome) -> list[Any]:
+    from kinlocus.io.genotypes.bgen import BgenSource, check_shared_sample
+
+    samples = [_existing("sample", [path]) for path in as_paths(options.sample)]
+    if len(samples) not in (0, 1, len(paths)):
+        raise InputError(f"--sample has {len(samples)} files for {len(paths)} of --bgen. Give one, or one for each.")
+    if options.bgen_ref is None:
+        logger.info("BGEN does not mark REF, so the first allele is taken for it. --bgen-ref last takes the other.")
+    pairs = zip(paths, cycle(samples or [None]))
+    sources = [BgenSource(path, sample, genome, ref_is_last=options.bgen_ref == "last") for path, sample in pairs]
+    if len(samples) == 1:
+        check_shared_sample(sources)
+    return sources
 
 
 def _files(kind: str, given: Path) -> list[Path]:

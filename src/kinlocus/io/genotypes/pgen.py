@@ -11,6 +11,7 @@ import pgenlib
 
 from kinlocus.errors import InputError
 from kinlocus.io.genotypes.genome import Genome, dosage_block_size, make_block, split_alleles
+from kinlocus.io.genotypes.pgen_header import check_end, may_hold_dosages
 from kinlocus.io.genotypes.samples import read_psam
 from kinlocus.io.genotypes.source import Block, Deferred, Part, Wanted
 from kinlocus.io.genotypes.variant_text import Layout, Lines, count_newlines, line_chunks, read_header
@@ -38,8 +39,7 @@ class PgenSource:
             raise InputError(f"{pvar} lists no variants.")
         self._layout = Layout.of_pvar(pvar, header) if header else Layout.of_bim(pvar, first)
         genome.label(self._layout.parse(first), pvar)
-        with pgen.open("rb") as file:
-            self._may_hold_dosages = _may_hold_dosages(file.read(12))
+        self._may_hold_dosages = may_hold_dosages(pgen)
 
         self._allele_offsets: np.ndarray | None = None
         self._indexing = threading.Lock()
@@ -48,6 +48,7 @@ class PgenSource:
         self._turns = threading.Semaphore(max(1, _INDEX_BUDGET // (_INDEX_BYTES_PER_VARIANT * self.variant_count + 1)))
         self._check_count()
         self._read(np.array([[self.variant_count - 1, 1]]))  # fails if the file is truncated
+        check_end(pgen)
 
     def parts(self, size: int, wanted: Wanted | None = None) -> Iterator[Part]:
         first = 0
@@ -154,13 +155,6 @@ class PgenSource:
             f"{self._pgen} holds {self.variant_count:,} variants, but {self._pvar} lists {listed}. One of them is "
             "truncated, or they do not belong together."
         )
-
-
-def _may_hold_dosages(header: bytes) -> bool:
-    """Modes 1 and 2 hold only hard calls, and so do variable-width files whose record types fit in four bits."""
-    if len(header) < 12 or header[2] in (0x01, 0x02):
-        return False
-    return not (header[2] == 0x10 and header[11] & 0x0F < 4)
 
 
 def _fill_listed(reader: pgenlib.PgenReader, origins: np.ndarray, packed: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from kinlocus.io.run_folder import RunFolder, open_run
 from kinlocus.io.ssf import open_writer
 from kinlocus.io.ssf.reading import frames_to_write
 from kinlocus.io.ssf.rows import FAULTS, RowRules
-from kinlocus.options.common import as_paths
+from kinlocus.options.common import as_list, as_paths
 from kinlocus.options.genotypes import GENOTYPE_FILES
 from kinlocus.options.gwas import GwasOptions
 from kinlocus.options.join import JoinOptions
@@ -89,12 +90,22 @@ def _single_scan(parts: list[ScanPart], options: JoinOptions) -> GwasOptions:
     settings = dict(next((part for part in parts if part.settings["null_fit"]), parts[0]).settings)
     for name in (*GENOTYPE_FILES, "prior_curve"):
         settings[name] = list(dict.fromkeys(item for part in parts for item in part.settings[name] or ())) or None
+    settings["sample"] = _samples(parts)
     if options.build and settings["build"] not in (None, options.build):
         raise InputError(f"--build is {options.build}, but the scans had {settings['build']}. Leave it out.")
     own = {name: getattr(options, name) for name in ("out", "overwrite", "threads", "chr", "parquet")}
     own["parquet"] |= settings["parquet"]
     elsewhere = {"scheduler": None, "device": "cpu", "save_null": False, "build": settings["build"] or options.build}
     return recorded_options(settings | own | elsewhere)
+
+
+def _samples(parts: list[ScanPart]) -> list[str] | None:
+    """Each BGEN file keeps its own .sample file, since they may have the people in different orders."""
+    of_file: dict[str, str] = {}
+    for part in parts:
+        of_file |= zip(as_list(part.settings["bgen"]), cycle(as_list(part.settings["sample"])))
+    distinct = list(dict.fromkeys(of_file.values()))
+    return list(of_file.values()) if len(distinct) > 1 else distinct or None
 
 
 def _frames(part: ScanPart, trait: str) -> Iterator[pl.DataFrame]:
