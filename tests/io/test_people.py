@@ -25,7 +25,7 @@ def test_forms_of_a_list(tmp_path, text):
 
 def test_lists_in_memory():
     assert select_people(PEOPLE, ["x", "y", "7"], pl.DataFrame({"IID": ["y"]})).tolist() == [1, 2]
-    assert select_people(NUMBERED, [(2, 1), (1, 2)], []).tolist() == [1, 2]
+    assert select_people(NUMBERED, [(2, 1), [1, 2]], []).tolist() == [1, 2]
 
 
 def test_family_decides_where_iids_repeat(tmp_path):
@@ -49,3 +49,8 @@ def test_lists_that_match_nobody(tmp_path, caplog):
         select_people(PEOPLE, ["x"], ["x"])
     with pytest.raises(InputError, match="fewer fields"):
         select_people(PEOPLE, None, listing(tmp_path, "x\na 7\nb y\n"))
+
+
+def test_a_relative_without_genotypes_does_not_remove_the_familys_namesake(tmp_path):
+    people = pl.DataFrame({"fid": ["p1", "p1", "p2"], "iid": ["p1", "p1_mother", "p2"]})
+    assert select_people(people, None, listing(tmp_path, "p1 p1_father\n")).tolist() == [0, 1, 2]

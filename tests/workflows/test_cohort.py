@@ -204,3 +204,34 @@ def test_the_phenotype_of_a_fam_or_psam(tmp_path):
     assert from_file("a.psam", fam.rename({"FID": "#FID"}), True).trait_names == ["y", "extra"]
     with pytest.raises(InputError, match="holds no phenotype"):
         from_file("b.fam", fam.with_columns(y=-9), False)
+
+
+def test_numbered_people_are_not_matched_to_a_count_of_rows():
+    people = pl.DataFrame({"fid": None, "iid": np.arange(1, N + 1)}).cast(pl.String)
+    for count, person in [("No.", "patient"), ("sample", "subject")]:
+        pheno = pl.DataFrame({count: people["iid"], person: people["iid"].reverse(), "y": SCORE[::-1]})
+        with pytest.raises(InputError, match=f"{count} and {person} both hold IDs"):
+            analyse(pheno, people)
+        assert analyse(pheno, people, id_column=person).values.tolist() == SCORE.tolist()
+    with pytest.raises(InputError, match="no column 'subjet'"):
+        analyse(pheno.drop("subject"), people, id_column="subjet")
+
+
+def test_a_range_of_numbered_columns_goes_by_number():
+    components = {name: RANDOM.normal(size=N) for name in sorted(f"PC{number}" for number in range(1, 13))}
+    for last in (3, 10):
+        names = analyse(table(y=SCORE, **components), covar_name=f"PC1-PC{last}").covariate_names
+        assert names == [f"PC{number}" for number in range(1, last + 1)]
+
+
+@pytest.mark.parametrize("name", ["Test Centre", "test_centre", "test_centre-batch"])
+def test_categorical_takes_a_column_however_it_is_named(name):
+    pheno = table(y=SCORE, **{"Test Centre": np.arange(N) % 3, "batch": CASE})
+    assert analyse(pheno, categorical=name).covariate_names[:2] == ["Test Centre=1", "Test Centre=2"]
+
+
+@pytest.mark.parametrize("unknown", [0, 9])
+def test_a_code_for_unknown_sex_is_no_quantity(unknown):
+    sex = changed(CASE + 1, at0=unknown, at1=unknown)
+    covariates = analyse(table(y=SCORE, Sex=sex), covar_name="sex").covariates
+    assert covariates.shape == (N, 2) and set(covariates.ravel()) == {0, 1}

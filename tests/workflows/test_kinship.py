@@ -234,3 +234,24 @@ def test_pedigree_from_a_fam_and_from_a_table(small, tmp_path):
         kinlocus.kinship(pedigree={"iid": ["a", "b"], "father": ["b", "a"], "mother": ["0", "0"]})
     with pytest.raises(InputError, match="names no parents"):
         kinlocus.kinship(pedigree={"iid": ["a", "b"], "father": ["0", "0"], "mother": ["0", "0"]})
+
+
+@pytest.mark.parametrize("unknown", ["", "0.0", "-", "?"])
+def test_parents_as_pandas_and_people_write_them(tmp_path, unknown):
+    (tmp_path / "tree.csv").write_text(f"id,father,mother\n1,{unknown},{unknown}\n2,{unknown},{unknown}\n3,1.0,2.0\n")
+    matrix = kinlocus.kinship(pedigree=tmp_path / "tree.csv").relationship.toarray()
+    assert matrix.tolist() == [[1, 0, 0.5], [0, 1, 0.5], [0.5, 0.5, 1]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id father mother\na none none\nb none none\nc a b\n", "'none' is named as a father and as a mother"),
+        ("id father mother\n01 0 0\n02 0 0\n03 1 2\n", "leading zeros"),
+        ("a 0 0 1\nb 0 0 2\nc a b 1\n", "Add a header"),
+    ],
+)
+def test_pedigrees_that_would_give_other_families(tmp_path, text, message):
+    (tmp_path / "tree").write_text(text)
+    with pytest.raises(InputError, match=message):
+        kinlocus.kinship(pedigree=tmp_path / "tree")

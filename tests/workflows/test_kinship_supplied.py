@@ -110,6 +110,7 @@ def test_prefix_file_or_folder(tmp_path, given):
         K,
         sparse.coo_matrix(K),
         pd.DataFrame(S, index=S_IDS, columns=S_IDS),
+        pd.DataFrame(S, index=S_IDS),
         pl.DataFrame([(S_IDS[i], S_IDS[j], S[i, j]) for i, j in RELATED], ["ID1", "ID2", "Value"], orient="row"),
     ],
 )
@@ -220,3 +221,18 @@ def test_examples_of_gmmat_and_polmm(shared_data):
     polmm = resolve(shared_data / "polmm/SparseGRM.txt", read_fam(shared_data / "polmm/simuPLINK.fam"))
     assert len(polmm.people) == 1000
     assert dense(polmm)[0, 0] == pytest.approx(0.9550625)
+
+
+@pytest.mark.parametrize("iids", [ORDER + 1, np.arange(N) + 4], ids=["shuffled", "overlapping"])
+def test_the_row_numbers_of_r_are_not_matched_to_numbered_people(tmp_path, iids):
+    people = PEOPLE.with_columns(iid=pl.Series(iids).cast(pl.String))
+    rows = [["", *(f"V{at + 1}" for at in range(N))], *([at + 1, *row] for at, row in enumerate(K))]
+    np.testing.assert_allclose(dense(resolve(save(tmp_path, {"x.csv": lines(rows, ",")}), people)), K)
+
+
+def test_numbers_that_may_be_rows_or_people_need_stating():
+    people = PEOPLE.with_columns(iid=pl.Series(np.arange(N) + 4).cast(pl.String))
+    matrix = pd.DataFrame(K, index=range(1, N + 1), columns=range(1, N + 1))
+    with pytest.raises(InputError, match="--grm-ids"):
+        resolve(matrix, people)
+    np.testing.assert_allclose(dense(resolve(matrix, people, grm_ids=people["iid"])), K)

@@ -20,6 +20,7 @@ ALONE = -1
 _REDUNDANT = 1e-9
 """A column is redundant if earlier ones leave less than this share of its variance unexplained."""
 _NEARLY_REDUNDANT = 1e-3
+_SEX_COLUMNS = ("sex", "gender")
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ def read_covariate(table: Table, *, categorical: bool) -> Covariate:
     cells = table.raw(column)
     if not cells.count():
         raise InputError(f"{table.name}, column {column} has no values. Leave it out of --covar-name.")
+    # A third code for sex, such as plink's 0 for unknown, lies neither between the other two nor beyond them.
+    categorical |= column.lower() in _SEX_COLUMNS and table.numbers(column, strict=False).drop_nulls().n_unique() == 3
     if not categorical and mostly_numbers(cells):
         try:
             return Covariate(column, table.numbers(column).to_numpy())

@@ -8,7 +8,7 @@ import polars as pl
 
 from kinlocus.errors import InputError
 from kinlocus.io.genotypes.samples import people_table
-from kinlocus.io.people import FID_NAMES, IID_NAMES, examples
+from kinlocus.io.people import FID_NAMES, IID_NAMES, examples, plain_ids
 from kinlocus.io.tables import open_table
 from kinlocus.relatedness.pedigree import generations
 
@@ -31,6 +31,10 @@ def read_pedigree(source: Any) -> pl.DataFrame:
     table = file.read(list(columns.values()))
     if (unnamed := table.raw(columns["iid"]).is_null()).any():
         raise table.error(columns["iid"], unnamed.arg_true()[0], "is no ID. Give everybody one.")
+    if not file.has_header and (zero := table.raw(columns["iid"]) == "0").sum() > 1:
+        raise table.error(
+            columns["iid"], zero.arg_true()[0], "is no ID. Add a header that names IID, father and mother."
+        )
     cells = {key: (table.raw if key in ("fid", "iid") else table.text)(name).to_list() for key, name in columns.items()}
     return people_table(file.name, dict(cells))
 
@@ -39,6 +43,7 @@ def parent_indices(people: pl.DataFrame, name: str) -> np.ndarray:
     """[people, 2], with -1 for an unknown parent. Parents who are only named follow the people, as founders."""
     if not people["father"].count() + people["mother"].count():
         raise InputError(f"{name} names no parents. Give them with --pedigree, or choose another --method.")
+    people = people.with_columns(_as_listed(people[column], people["iid"], name) for column in ("father", "mother"))
     index = {key: at for at, key in enumerate(people.select("fid", "iid").iter_rows())}
     unique = people["iid"].is_unique().all()
     listed = {iid: at for at, iid in enumerate(people["iid"])} if unique else {}
@@ -55,6 +60,11 @@ def parent_indices(people: pl.DataFrame, name: str) -> np.ndarray:
     rows = people.select("fid", "father", "mother").iter_rows()
     found = [(find(family, father), find(family, mother)) for family, father, mother in rows]
     parents = np.array(found + [(-1, -1)] * (len(index) - len(found)))
+    if len(both := np.setdiff1d(np.intersect1d(*parents.T), np.arange(-1, len(found)))):
+        raise InputError(
+            f"{name}: {list(index)[both[0]][1]!r} is named as a father and as a mother, and has no row. Write 0 for an "
+            "unknown parent, or give this one a row."
+        )
     only_named = pl.Series([iid for _, iid in list(index)[len(found) :]], dtype=pl.String)
     if unique and len(shared := only_named.filter(only_named.is_duplicated()).unique(maintain_order=True)):
         logger.warning(
@@ -65,5 +75,19 @@ def parent_indices(people: pl.DataFrame, name: str) -> np.ndarray:
     if len(looped := np.flatnonzero(generations(parents) < 0)):
         raise InputError(
             f"{name}: one of {examples(people['iid'][looped], 5)} is their own ancestor. Correct their parents."
+        )
+    return parents
+
+
+def _as_listed(parents: pl.Series, iids: pl.Series, name: str) -> pl.Series:
+    """pandas writes the parent 12 as 12.0 in a column with gaps, and a spreadsheet drops the zeros of 0012."""
+    is_listed = parents.is_in(iids.implode())
+    parents = parents.zip_with(is_listed, parents.str.replace(r"^(\d+)\.0$", "${1}"))
+    unlisted = parents.filter(~parents.is_in(iids.implode()))
+    near = unlisted.filter(plain_ids(unlisted).is_in(plain_ids(iids).implode()))
+    if len(near):
+        raise InputError(
+            f"{name}: the {parents.name} {near[0]!r} differs from a listed person only in leading zeros or letter "
+            "case. Write them alike, or give this parent a row."
         )
     return parents

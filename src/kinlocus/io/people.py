@@ -20,6 +20,7 @@ IID_NAMES = (
     *("participant_id", "subject_id", "subject", "eid", "f.eid", "ID"),
 )
 FID_NAMES = ("FID", "ID_1", "family_id", "famid")
+_COLUMNS_SEARCHED = 20
 
 
 def examples(ids: Any, most: int = 3) -> str:
@@ -65,15 +66,18 @@ def match_people(people: pl.DataFrame, iid: pl.Series, fid: pl.Series | None, na
     return by_iid
 
 
+def plain_ids(ids: pl.Series) -> pl.Series:
+    """The same for IDs that differ only as a spreadsheet or a float makes them."""
+    return ids.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".0").str.strip_chars_start("0")
+
+
 def check_matches(people: pl.DataFrame, iid: pl.Series, matches: np.ndarray, name: str) -> None:
     """Refuse a file that holds none of the people, and point out IDs that a spreadsheet has changed."""
     strangers = iid.filter(matches < 0).drop_nulls()
     absent = people["iid"].filter(~np.isin(np.arange(people.height), matches))
-
-    def plain(ids: pl.Series) -> pl.Series:
-        return ids.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".0").str.strip_chars_start("0")
-
-    near = strangers.filter(plain(strangers).is_in(plain(absent).implode()) & ~strangers.is_in(absent.implode()))
+    near = strangers.filter(
+        plain_ids(strangers).is_in(plain_ids(absent).implode()) & ~strangers.is_in(absent.implode())
+    )
     hint = (
         f"{len(near):,} IDs differ from genotyped ones only in leading zeros, letter case, encoding or a final .0 "
         f"({examples(near)}). IDs are compared as text: write them as the genotype file does."
@@ -163,7 +167,7 @@ def open_people_file(
             raise EmptyFileError(f"{file.name} has no rows.")
         first_row = pl.Series(start.row(0), dtype=pl.String)
         if not stem or first_row[:2].is_in(known).any() or first_row.cast(pl.Float64, strict=False).count():
-            ids = ["FID", "IID"] if _starts_with_family(start, people) else ["IID"]
+            ids = ["FID", "IID"] if _starts_with_family(start, people, is_list=not stem) else ["IID"]
             others = [f"{stem}{number + 1}" for number in range(len(file.columns) - len(ids))]
             file = replace(file, columns=[*ids, *others])
         else:
@@ -185,7 +189,25 @@ def open_people_file(
             )
         iid = first.name
     fid = file.find(*FID_NAMES)
+    if stem and iid != file.find(*filter(None, [id_column]), "IID", "ID_2"):
+        _refuse_rival_ids(file, iid, fid, people)
     return PeopleFile(file, iid, None if fid == iid else fid)
+
+
+def _refuse_rival_ids(file: TableFile, iid: str, fid: str | None, people: pl.DataFrame) -> None:
+    """Where people are numbered, a count of rows or another study's IDs would match them too, and wrongly."""
+    named = [column for column in map(file.find, IID_NAMES) if column]
+    rivals = [column for column in named or file.columns[:_COLUMNS_SEARCHED] if column not in (iid, fid)]
+    if not rivals:
+        return
+    start, known = next(file.batches([iid, *rivals])).frame, people["iid"].implode()
+    chosen = start[iid].unique().is_in(known).sum()
+    for column in rivals:
+        if 0 < 0.9 * chosen <= start[column].unique().is_in(known).sum() and (start[column] != start[iid]).any():
+            raise InputError(
+                f"{file.name}: the columns {iid} and {column} both hold IDs of genotyped people, and differ. Name the "
+                "right one with --id-column."
+            )
 
 
 def is_bare_array(source: Any) -> bool:
@@ -220,19 +242,21 @@ def people_of_table(file: PeopleFile) -> pl.DataFrame:
     return ids.with_columns(sex=pl.lit(0, pl.Int8))
 
 
-def _starts_with_family(start: pl.DataFrame, people: pl.DataFrame) -> bool:
+def _starts_with_family(start: pl.DataFrame, people: pl.DataFrame, *, is_list: bool) -> bool:
     if start.width < 2:
         return False
     first, second = (start[column].unique().is_in(people["iid"].implode()).sum() for column in start.columns[:2])
     pairs = start.join(people, left_on=start.columns[:2], right_on=["fid", "iid"], how="semi").height
-    return max(pairs, second) >= first
+    # A family may be named after one member, who must not stand in for a listed relative without genotypes.
+    families = people.filter(pl.col("fid") != pl.col("iid"))["fid"].implode()
+    return max(pairs, second) >= first or (is_list and start.to_series().unique().is_in(families).sum() >= first)
 
 
 def listed_people(people: pl.DataFrame, source: Any, flag: str, *, required: bool) -> np.ndarray:
     """A flag for each person whom a file, table or sequence of IDs lists."""
     if not (is_path(source) or hasattr(source, "columns") or isinstance(source, dict)):
         entries = list(source)
-        paired = bool(entries) and isinstance(entries[0], tuple)
+        paired = bool(entries) and all(np.shape(entry) == (2,) for entry in entries)
         columns = zip(("FID", "IID"), zip(*entries, strict=True), strict=True) if paired else [("IID", entries)]
         source = {column: as_text(values) for column, values in columns}
     try:

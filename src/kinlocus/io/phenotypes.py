@@ -94,6 +94,8 @@ def read_phenotypes(options: PhenotypeOptions, people: pl.DataFrame, genotype_pa
         )
     pheno = _sample_file(genotype_paths) if options.pheno is None else opened(options.pheno, "--pheno", "PHENO")
     covar = pheno if options.covar is None else opened(options.covar, "--covar", "COVAR")
+    if options.id_column and options.pheno is not None and not covar.file.find(options.id_column):
+        pheno.file.require(options.id_column)
     if covar is not pheno and not covariate_names and options.formula is None:
         covariate_names = _default_columns(covar, [name for grouping in groupings for name in grouping])
     if is_path(options.covar) and is_path(options.pheno) and str(options.covar) == str(options.pheno):
@@ -117,13 +119,13 @@ def read_phenotypes(options: PhenotypeOptions, people: pl.DataFrame, genotype_pa
         table.check(people, repeats_are_visits=options.repeated and origin == "pheno", way_out=_WAY_OUT[origin])
 
     rows, missing = _Rows(tables, options.repeated), MissingRule(codes, options.minus_nine)
-    labelled = {column_key(name) for name in categorical}
+    labelled = _covariate_columns(categorical, covar, pheno, people)
     covariates = []
     for name, origin in wanted.items():
         if origin == "genotypes":
             read = Covariate(name, np.array([np.nan, 0, 1])[people["sex"].to_numpy()], ["male", "female"])
         else:
-            read = read_covariate(missing.apply(tables[origin].table, name), categorical=column_key(name) in labelled)
+            read = read_covariate(missing.apply(tables[origin].table, name), categorical=name in labelled)
         covariates.append(replace(read, values=rows.take(read.values, origin)))
 
     def group(name: str, origin: str) -> np.ndarray:
@@ -157,7 +159,7 @@ def _sample_file(genotype_paths: Sequence[Path]) -> PeopleFile:
 
 
 def _default_columns(source: PeopleFile, taken: Sequence[str]) -> list[str]:
-    skipped = {*_NEVER_BY_DEFAULT, *map(column_key, taken)}
+    skipped = {*_NEVER_BY_DEFAULT, *(column_key(source.file.find(name) or name) for name in taken)}
     names = [
         name for name in source.data_columns if column_key(name) not in skipped and not name.startswith("unnamed_")
     ]
@@ -176,8 +178,17 @@ def _column_range(name: str, header: Header) -> list[str]:
     for at in (at for at, character in enumerate(name) if character == "-"):
         first, last = header.find(name[:at]), header.find(name[at + 1 :])
         if first and last:
-            return header.columns[header.columns.index(first) : header.columns.index(last) + 1]
+            columns = _in_order_of_number(header.columns, first, last)
+            return columns[columns.index(first) : columns.index(last) + 1]
     return []
+
+
+def _in_order_of_number(columns: list[str], first: str, last: str) -> list[str]:
+    """Where a table has PC1, PC10, PC2 and so on, PC1-PC10 still means all ten."""
+    stem = first.rstrip("0123456789")
+    numbered = [name for name in columns if name.startswith(stem) and name.removeprefix(stem).isdecimal()]
+    ordered = sorted(numbered, key=lambda name: int(name.removeprefix(stem)))
+    return ordered if stem and ordered != numbered and {first, last} <= set(numbered) else columns
 
 
 def _expand(names: Sequence[str], header: Header) -> list[str]:

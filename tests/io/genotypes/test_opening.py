@@ -106,3 +106,11 @@ def test_sex_from_a_file(formats, tmp_path):
         path.write_text(text)
         with pytest.raises(InputError, match=message):
             load(**formats["vcf"], update_sex=path)
+
+
+def test_a_data_frame_of_dosages_must_be_in_the_order_of_its_tables():
+    frame = pd.DataFrame(CALLS.T, index=names(11), columns=TABLE["ID"])
+    np.testing.assert_array_equal(load(genotypes=(frame, names(11), TABLE)).dosages, CALLS)
+    for moved, side in [(frame.sort_index(), "rows"), (frame.sort_index(axis=1), "columns")]:
+        with pytest.raises(InputError, match=f"{side} in another order"):
+            load(genotypes=(moved, names(11), TABLE))

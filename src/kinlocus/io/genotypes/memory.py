@@ -11,6 +11,7 @@ from kinlocus.errors import InputError
 from kinlocus.io.genotypes.genome import Genome, dosage_block_size, flagged_rows, make_block
 from kinlocus.io.genotypes.samples import people_table
 from kinlocus.io.genotypes.source import Block, Deferred, Part, Wanted
+from kinlocus.io.table_source import as_text
 from kinlocus.io.tables import read_table
 from kinlocus.kernels.packed import compact
 
@@ -49,6 +50,8 @@ class MemorySource:
                 f"The dosages are {self._dosages.dtype} of shape {self._dosages.shape}. They must be numbers, "
                 f"{self.people.height:,} rows of people by {self.variant_count:,} columns of variants."
             )
+        _check_order(getattr(dosages, "index", None), self.people["iid"], "rows", "people")
+        _check_order(getattr(dosages, "columns", None), self._variants["id"], "columns", "variants")
 
     def parts(self, size: int, wanted: Wanted | None = None) -> Iterator[Part]:
         size = dosage_block_size(size, self.people.height)
@@ -70,6 +73,18 @@ class MemorySource:
             return compact(rows)
 
         return make_block(variants, read, self.people["sex"].to_numpy(), wanted)
+
+
+def _check_order(labels: Any, ids: pl.Series, side: str, table: str) -> None:
+    """Dosages go by position, which a data frame's own labels must not contradict."""
+    if not hasattr(labels, "__len__") or type(labels).__name__ == "RangeIndex":
+        return
+    written = as_text(labels)
+    if written.is_in(ids.implode()).all() and len(moved := (written != ids).arg_true()):
+        raise InputError(
+            f"The dosages have their {side} in another order than the {table}: {written[moved[0]]} stands where those "
+            f"have {ids[moved[0]]}. Put both in one order."
+        )
 
 
 def _people(given: Any) -> pl.DataFrame:

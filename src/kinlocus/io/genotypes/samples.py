@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 _SEXES = dict.fromkeys(["1", "1.0", "m", "male"], MALE) | dict.fromkeys(["2", "2.0", "f", "female"], FEMALE)
 _NO_SEX = ["0", "0.0", "-9", "na", "nan", ".", "u", "unknown", ""]
-_NO_PARENT = ["0", "-9", "NA", "."]
+_NO_PARENT = ["0", "0.0", "-9", "-9.0", "NA", ".", "-", "?", "*", ""]
 _FAM_COLUMNS = {"fid": 0, "iid": 1, "father": 2, "mother": 3, "sex": 4}
 _PSAM_COLUMNS = {"fid": "FID", "iid": "IID", "father": "PAT", "mother": "MAT", "sex": "SEX"}
 
@@ -66,7 +66,8 @@ def read_psam(path: Path) -> pl.DataFrame:
     header = [name.removeprefix("#") for name in headers[0]]
     if "IID" not in header:
         raise InputError(f"{path} has no IID column. Start its header with '#FID IID' or '#IID'.")
-    return _pick(path, rows, {ours: header.index(name) for ours, name in _PSAM_COLUMNS.items() if name in header})
+    columns = {ours: header.index(name) for ours, name in _PSAM_COLUMNS.items() if name in header}
+    return _pick(path, rows, columns, width=len(header))
 
 
 def read_sample(path: Path) -> pl.DataFrame:
@@ -96,8 +97,9 @@ def _rows(path: Path) -> list[Row]:
     return rows
 
 
-def _pick(path: Path, rows: list[Row], columns: dict[str, int]) -> pl.DataFrame:
-    width = max(columns.values()) + 1
+def _pick(path: Path, rows: list[Row], columns: dict[str, int], width: int = 0) -> pl.DataFrame:
+    """`width` is that of a header. In a shorter row, an empty cell may have moved the others."""
+    width = max(width, max(columns.values()) + 1)
     for number, fields in rows:
         if len(fields) < width:
             raise InputError(

@@ -40,7 +40,7 @@ class VariantFilter:
         if self._extract is not None and not len(self._extract):
             raise InputError("The list given with --extract holds no IDs.")
         autosomes = getattr(options, "autosome_num", HUMAN_AUTOSOMES)
-        self.chromosomes = None if options.chr is None else _parse_chromosomes(options.chr, autosomes)
+        self.chromosomes = None if options.chr is None else parse_chromosomes(options.chr, autosomes)
 
     def parts(self, source: GenotypeSource, size: int) -> Iterator[Part]:
         """The source's parts with --chr, --extract and --exclude applied, so that no other variant is decoded."""
@@ -140,16 +140,24 @@ class _IdSet:
         return (found | ids.is_in(self._collided) if self._collided else found).to_numpy()
 
 
-def _parse_chromosomes(given: Names, autosomes: int) -> list[str]:
+def parse_chromosomes(given: Names, autosomes: int) -> list[str]:
+    """The value of --chr."""
     text = str(given) if isinstance(given, str | int) else ",".join(map(str, given))
     numbered = [normalise_name(str(number), autosomes) for number in range(autosomes + 5)]
+
+    def number_of(name: str) -> int:
+        """plink's, where XY follows Y. -1 for a contig."""
+        if names_pseudoautosomal(name, autosomes):
+            return autosomes + 3
+        return numbered.index(normal) if (normal := normalise_name(name, autosomes)) in numbered else -1
+
     names: list[str] = []
     for word in re.findall(r"[^\s,]+", re.sub(r"\s*-\s*", "-", text)):
-        ends = [normalise_name(end, autosomes) for end in word.split("-")]
-        if len(ends) == 2 and ends[0] in numbered:
-            if ends[1] not in numbered or numbered.index(ends[0]) > numbered.index(ends[1]):
+        ends = [number_of(end) for end in word.split("-")]
+        if len(ends) == 2 and ends[0] >= 0:
+            if ends[0] > ends[1]:
                 raise InputError(f"--chr has the range {word!r}. Give two chromosomes in order, such as 1-22.")
-            names += numbered[numbered.index(ends[0]) : numbered.index(ends[1]) + 1]
+            names += numbered[ends[0] : ends[1] + 1]
             continue
         if names_pseudoautosomal(word, autosomes):
             logger.info("--chr %s selects all of X, of which the pseudoautosomal regions are read as a part.", word)

@@ -9,7 +9,7 @@ import numpy as np
 
 from kinlocus.errors import InputError
 from kinlocus.io.kinship.pairs import FIRST_ID, read_id_pairs, read_indexed_pairs, read_matrix_market
-from kinlocus.io.kinship.stored import LowerTriangle, StoredKinship, read_ids, require_ids
+from kinlocus.io.kinship.stored import LowerTriangle, StoredKinship, default_labels, read_ids, require_ids
 from kinlocus.io.kinship.text_matrix import labelled_matrix, read_text_matrix
 from kinlocus.io.table_source import is_path, memory_columns
 from kinlocus.io.tables import TableFile, open_table
@@ -187,7 +187,8 @@ def _from_square_table(source: Any, name: str) -> StoredKinship:
     size = len(next(iter(columns.values())))
     header = list(columns)[-size:]
     row_ids = [[str(iid) for iid in columns[column]] for column in list(columns)[:-size][:2]]
-    if not row_ids and sorted(index := list(map(str, getattr(source, "index", [])))) == sorted(header):
+    index = list(map(str, getattr(source, "index", [])))
+    if not row_ids and index and (sorted(index) == sorted(header) or default_labels(header) == "pandas"):
         row_ids = [index]
     return labelled_matrix(name, _square(_numbers([columns[column] for column in header]).T), header, row_ids)
 

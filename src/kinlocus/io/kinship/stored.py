@@ -1,5 +1,6 @@
 """What every kinship format provides."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,13 @@ from kinlocus.io.people import FID_NAMES, IID_NAMES
 from kinlocus.io.tables import read_table
 
 _SAMPLED_PEOPLE = 300
+_DEFAULT_LABELS = {
+    "pandas": ("", 0),
+    "polars": ("column_", 0),
+    "R's rows": ("", 1),
+    "R's columns": ("V", 1),
+    "R's data.frame": ("X", 1),
+}
 
 
 class LowerTriangle:
@@ -69,6 +77,15 @@ class StoredKinship:
         part = self.take(np.unique(np.linspace(0, size - 1, _SAMPLED_PEOPLE).astype(np.int64)))
         values = (part.toarray() if self.is_sparse else part)[np.tril_indices(part.shape[0], -1)]
         return values[np.isfinite(values)]
+
+
+def default_labels(labels: Iterable[str]) -> str | None:
+    """The program that gives these labels to rows or columns that have none, if one does."""
+    labels = list(labels)
+    for program, (prefix, start) in _DEFAULT_LABELS.items():
+        if labels and all(label == f"{prefix}{number}" for number, label in enumerate(labels, start)):
+            return program
+    return None
 
 
 def read_ids(path: Path) -> pl.DataFrame:

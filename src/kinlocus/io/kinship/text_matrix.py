@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from kinlocus.errors import InputError
-from kinlocus.io.kinship.stored import StoredKinship
+from kinlocus.io.kinship.stored import StoredKinship, default_labels
 from kinlocus.io.table_layout import BLANKS, split_line
 from kinlocus.io.table_source import open_bytes, stored_form
 from kinlocus.io.tables import MISSING
@@ -136,6 +136,8 @@ def labelled_matrix(
     name: str, matrix: np.ndarray, header: list[str] | None, row_ids: list[list[str]], scale: str | None = None
 ) -> StoredKinship:
     """A matrix with IDs above it, beside it (IID, or FID and IID), both or neither."""
+    if len(row_ids) == 1 and (default_labels(header or []), default_labels(row_ids[0])) == ("R's columns", "R's rows"):
+        row_ids = []  # Its rows are numbered, and numbered people would match them by chance.
     if not row_ids:
         return StoredKinship(name, matrix, None if header is None else pl.DataFrame({"iid": header}), scale)
     iids = row_ids[-1]

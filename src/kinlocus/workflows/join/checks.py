@@ -6,12 +6,12 @@ from typing import Any
 
 from kinlocus.errors import InputError
 from kinlocus.io.archive import DamagedArchive
-from kinlocus.io.genotypes.selection import VariantFilter
+from kinlocus.io.genotypes.selection import parse_chromosomes
 from kinlocus.io.people import examples
 from kinlocus.io.run_folder import SUMMARY_FILE
 from kinlocus.io.run_record import INCIDENTAL_SETTINGS, check_tables
 from kinlocus.options.common import flag_of
-from kinlocus.options.genotypes import GENOTYPE_FILES, VariantFilterOptions
+from kinlocus.options.genotypes import GENOTYPE_FILES
 from kinlocus.version import VERSION
 from kinlocus.workflows.gwas.finish import Summary
 from kinlocus.workflows.gwas.reopened import read_scan_record
@@ -89,7 +89,7 @@ def check_cover(parts: list[ScanPart], wanted: Any) -> None:
                 raise InputError(f"Chromosome {name} is in both {other.folder} and {part.folder}. Give only one.")
     autosomes = parts[0].settings["autosome_num"]
     if wanted is not None:
-        expected = set(_chosen(wanted, autosomes))
+        expected = set(parse_chromosomes(wanted, autosomes))
         if extra := sorted(covered.keys() - expected):
             raise InputError(f"{covered[extra[0]].folder} has chromosome {extra[0]}, which --chr leaves out.")
     else:
@@ -100,18 +100,9 @@ def check_cover(parts: list[ScanPart], wanted: Any) -> None:
     # A job's --extract may leave nothing of a chromosome that it looked at.
     for part in parts:
         held, chosen = set(part.chromosomes["of_genotypes"]), part.settings["chr"]
-        expected -= held if chosen is None else held & set(_chosen(chosen, autosomes))
+        expected -= held if chosen is None else held & set(parse_chromosomes(chosen, autosomes))
     if missing := sorted(expected, key=lambda name: (len(name), name)):
         raise InputError(
             f"No part has chromosome {examples(missing, 30)}. Add the missing scans, or name the chromosomes that "
             "you want with --chr."
         )
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Choice(VariantFilterOptions):
-    autosome_num: int
-
-
-def _chosen(names: Any, autosomes: int) -> list[str]:
-    return VariantFilter(_Choice(chr=names, autosome_num=autosomes)).chromosomes or []

@@ -9,7 +9,7 @@ import polars as pl
 
 from kinlocus.errors import InputError
 from kinlocus.io.kinship.files import find_kinship, read_kinship
-from kinlocus.io.kinship.stored import StoredKinship
+from kinlocus.io.kinship.stored import StoredKinship, default_labels
 from kinlocus.io.people import check_matches, examples, match_people, open_people_file
 from kinlocus.io.table_source import as_text, is_path
 from kinlocus.options.kinship import KinshipOptions
@@ -35,6 +35,8 @@ class SuppliedKinship:
         self.name = stored.name
         if options.grm_ids is not None:
             stored = _with_stated_ids(stored, options.grm_ids, genotyped)
+        elif stored.ids is not None and default_labels(stored.ids["iid"]):
+            stored = _without_placeholders(stored, stored.ids["iid"], genotyped["iid"])
         row_of = _rows_of_people(stored, genotyped, has_order)
         scores = _removed_components(source, genotyped)
         self.people = needed if stored.lists_only_relatives else needed[row_of[needed] >= 0]
@@ -126,7 +128,7 @@ class SuppliedKinship:
 
 
 def _with_stated_ids(stored: StoredKinship, source: Any, genotyped: pl.DataFrame) -> StoredKinship:
-    if stored.ids is not None and not _are_placeholders(stored.ids["iid"], genotyped["iid"]):
+    if stored.ids is not None and not default_labels(stored.ids["iid"]):
         raise InputError(f"{stored.name} has IDs of its own. Leave out --grm-ids.")
     table = source if is_path(source) or hasattr(source, "columns") else {"IID": as_text(source)}
     listed = open_people_file(table, genotyped, name="--grm-ids").read([], genotyped)
@@ -141,7 +143,7 @@ def _with_stated_ids(stored: StoredKinship, source: Any, genotyped: pl.DataFrame
 def _rows_of_people(stored: StoredKinship, genotyped: pl.DataFrame, has_order: bool) -> np.ndarray:
     """Each genotyped person's row in the matrix, or -1."""
     size, ids = stored.matrix.shape[0], stored.ids
-    if ids is None or _are_placeholders(ids["iid"], genotyped["iid"]):
+    if ids is None:
         if not has_order:
             raise InputError(
                 f"{stored.name} has no IDs, and there is no genotype file for its rows to follow. List its people in "
@@ -168,15 +170,18 @@ def _rows_of_people(stored: StoredKinship, genotyped: pl.DataFrame, has_order: b
     return row_of
 
 
-def _are_placeholders(labels: pl.Series, iids: pl.Series) -> bool:
-    """Whether these are the labels that R, pandas or polars give to rows and columns that have none."""
-    numbers = pl.int_range(len(labels), eager=True)
-    for prefix, start in (("", 0), ("", 1), ("V", 1), ("X", 1), ("column_", 0)):
-        if len(labels) and (labels == prefix + (numbers + start).cast(pl.String)).all():
-            known = labels.is_in(iids.implode())
-            # People numbered from 1 match all but one of pandas' labels, each a row off.
-            return not known[0] if start == 0 else not known.any()
-    return False
+def _without_placeholders(stored: StoredKinship, labels: pl.Series, iids: pl.Series) -> StoredKinship:
+    """For labels such as R, pandas or polars give to rows that have none. They may be people's IDs all the same."""
+    known = labels.is_in(iids.implode())
+    # People numbered from 1 match all but one of pandas' labels, each a row off.
+    if not known.any() or (labels[0] == "0" and not known[0]):
+        return replace(stored, ids=None)
+    if len(labels) == len(iids) and not known.all():
+        raise InputError(
+            f"{stored.name} has its rows labelled {examples(labels)}, which may be their numbers or people's IDs. List "
+            "the person of every row with --grm-ids."
+        )
+    return stored
 
 
 def _removed_components(source: Any, genotyped: pl.DataFrame) -> np.ndarray:
