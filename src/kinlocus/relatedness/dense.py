@@ -6,8 +6,7 @@ import numpy as np
 from scipy.linalg import blas, eigh
 
 from kinlocus.kernels.kinship import count_missing_together, standardise
-
-_PANEL = 256
+from kinlocus.kernels.symmetric import mirror_lower
 
 
 def grm_features(dosages: np.ndarray, mean: np.ndarray) -> np.ndarray:
@@ -54,15 +53,6 @@ class Products:
         called += (self.variants - missing)[:, None]
         called -= missing
         return mirror_lower(called)
-
-
-def mirror_lower(matrix: np.ndarray) -> np.ndarray:
-    """Copy the lower triangle over the upper one, in place."""
-    for start in range(0, len(matrix), _PANEL):
-        panel = slice(start, start + _PANEL)
-        matrix[:start, panel] = matrix[panel, :start].T
-        matrix[panel, panel] = np.tril(matrix[panel, panel]) + np.tril(matrix[panel, panel], -1).T
-    return matrix
 
 
 def double_centre(matrix: np.ndarray) -> np.ndarray:

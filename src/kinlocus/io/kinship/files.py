@@ -13,7 +13,7 @@ from kinlocus.io.kinship.stored import LowerTriangle, StoredKinship, default_lab
 from kinlocus.io.kinship.text_matrix import labelled_matrix, read_text_matrix
 from kinlocus.io.table_source import is_path, memory_columns
 from kinlocus.io.tables import TableFile, open_table
-from kinlocus.relatedness.dense import mirror_lower
+from kinlocus.kernels.symmetric import mirror_lower
 from kinlocus.relatedness.memory import require_dense_memory
 
 FORMAT, FORMAT_VERSION = "kinlocus-kinship", 1

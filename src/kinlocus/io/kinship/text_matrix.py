@@ -14,7 +14,7 @@ from kinlocus.io.kinship.stored import StoredKinship, default_labels
 from kinlocus.io.table_layout import BLANKS, split_line
 from kinlocus.io.table_source import open_bytes, stored_form
 from kinlocus.io.tables import MISSING
-from kinlocus.relatedness.dense import mirror_lower
+from kinlocus.kernels.symmetric import mirror_lower
 from kinlocus.relatedness.memory import require_dense_memory
 
 _MARGIN = 2

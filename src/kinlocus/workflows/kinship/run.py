@@ -15,10 +15,11 @@ from kinlocus.io.kinship.writer import gcta_ids, write_components, write_gcta, w
 from kinlocus.io.people import examples, select_people
 from kinlocus.io.run_folder import RunFolder, open_run
 from kinlocus.kernels.device import require_device
+from kinlocus.kernels.symmetric import mirror_lower
 from kinlocus.options.genotypes import GENOTYPE_SOURCES, VariantFilterOptions
 from kinlocus.options.kinship import BuildKinshipOptions
 from kinlocus.parallel import thread_count
-from kinlocus.relatedness.dense import double_centre, grm_features, ibs_features, mirror_lower, top_eigenvectors
+from kinlocus.relatedness.dense import double_centre, grm_features, ibs_features, top_eigenvectors
 from kinlocus.relatedness.repair import close_pairs
 from kinlocus.report.charts import Plots
 from kinlocus.report.kinship import DEGREES, kinship_plots, write_kinship_report

@@ -24,7 +24,7 @@ from kinlocus.workflows.model.trait_data import TraitData
 
 # Smaller matrices are factorised faster by one thread.
 _PEOPLE_FOR_THREADED_ALGEBRA = 1000
-_PEOPLE_FOR_FITS_ON_THREADS, _FIT_BYTES_A_PERSON = 5000, 4000
+_PEOPLE_FOR_FITS_ON_THREADS, _DENSE_PEOPLE_FOR_FITS_ON_THREADS, _FIT_BYTES_A_PERSON = 5000, 300, 4000
 _TRAIT_BYTES_A_ROW, _TRAIT_BYTES_A_COVARIATE, _TRAIT_BYTES_A_PAIR = 500, 28, 20
 
 Failures = dict[str, InputError | FitError]
@@ -120,9 +120,11 @@ def algebra_threads(cohort: Cohort, threads: int) -> AbstractContextManager[Any]
 
 
 def fitting_threads(study: Study, threads: int) -> int:
-    """The fits that may run at once, each with one thread of algebra. A small cohort or a dense matrix gets one."""
+    """The fits that may run at once, each with one thread of algebra. Small ones would only wait for the GIL."""
     people = len(study.cohort.people)
-    if people < _PEOPLE_FOR_FITS_ON_THREADS or (study.relatedness and study.relatedness.has_dense_matrix):
+    if study.relatedness and study.relatedness.has_dense_matrix:
+        return threads if _DENSE_PEOPLE_FOR_FITS_ON_THREADS <= people <= _PEOPLE_FOR_THREADED_ALGEBRA else 1
+    if people < _PEOPLE_FOR_FITS_ON_THREADS:
         return 1
     return max(min(threads, memory_limit() // (2 * _FIT_BYTES_A_PERSON * people)), 1)
 
