@@ -17,7 +17,7 @@ import kinlocus
 from kinlocus.errors import InputError
 from kinlocus.kernels import device, device_kinship, device_moments
 from kinlocus.mixed import device_sums
-from kinlocus.mixed.sampler import Settings, hmc, schedule
+from kinlocus.mixed.sampler import Settings, compiled, schedule
 
 KINDS = {"stage": "ordinal", "case": "binary", "score": "quantitative"}
 ON_REFERENCE = {"bfile": REFERENCE / "cohort", "pheno": REFERENCE / "phenotypes.tsv", "grm": REFERENCE / "kinship"}
@@ -143,7 +143,7 @@ def test_sparse_kinship_finds_the_processors_pairs(cohort):
 
 
 def test_the_sampler_in_one_wide_batch_agrees_with_nuts(monkeypatch):
-    monkeypatch.delattr(hmc, "compiled_advance")
+    monkeypatch.delattr(compiled, "_machine_code")
     truth = pl.read_csv(REFERENCE / "posterior.tsv", separator="\t").filter(trait="score")[:5]
     scanned = kinlocus.gwas(**ON_REFERENCE, pheno_name="score", covar_name="age,female")
     ids = scanned["score"].variants["id"][:5].to_list()

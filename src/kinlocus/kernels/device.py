@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 _GPU_USERS = threading.BoundedSemaphore(4)
 _BATCHES_AHEAD = 2
 _STARTING = threading.Lock()
+_IDLE_CORES: list[Any] = []
 
 
 def require_device(device: str) -> None:
@@ -64,15 +65,40 @@ def _find_processor() -> Any:
         jax.config.update("jax_platforms", allowed)
 
 
+def _new_core() -> Any:
+    """A processor device with one thread. XLA takes the number of a device's threads from the environment only."""
+    threads, os.environ["PJRT_NPROC"] = os.environ.get("PJRT_NPROC"), "1"
+    try:
+        from jaxlib.xla_client import make_cpu_client
+
+        return make_cpu_client(asynchronous=False, num_devices=1).devices()[0]
+    except (ImportError, TypeError):  # The call is no part of JAX's stable interface.
+        return _find_processor()
+    finally:
+        del os.environ["PJRT_NPROC"]
+        if threads is not None:
+            os.environ["PJRT_NPROC"] = threads
+
+
 @contextmanager
 def placed_on(device: str) -> Iterator[None]:
-    """Within it this thread's JAX code runs on that device, and float32 products are not rounded to TF32."""
+    """Within it this thread's JAX code runs on that device, and float32 products are not rounded to TF32.
+
+    A "core" is this thread's alone. The "cpu" spreads each step over all cores, which slows small steps down.
+    """
     import jax
 
     with _STARTING:
-        found = find_gpu() if device == "gpu" else _find_processor()
-    with jax.default_device(found), jax.default_matmul_precision("highest"):
-        yield
+        if device == "core":
+            found = _IDLE_CORES.pop() if _IDLE_CORES else _new_core()
+        else:
+            found = find_gpu() if device == "gpu" else _find_processor()
+    try:
+        with jax.default_device(found), jax.default_matmul_precision("highest"):
+            yield
+    finally:
+        if device == "core":
+            _IDLE_CORES.append(found)
 
 
 @contextmanager

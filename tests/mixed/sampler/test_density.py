@@ -55,7 +55,7 @@ def dense_log_likelihood(model, head, genotypes, random):
 def test_the_marginal_density_of_the_parameters_is_the_models(trait, component_count):
     """Averaging over the white coordinates must give what averaging the likelihood over the prior of u gives."""
     model, genotypes = visits(trait, component_count)
-    rng, layout = np.random.default_rng(0), Layout(model, first_guess(model))
+    rng, layout = np.random.default_rng(0), Layout(model, first_guess(model), "cpu")
     (variant,) = layout.variants(genotypes[None], EffectPrior.of(1))
     variant = variant._replace(genotypes=variant.genotypes[:, None], projected=variant.projected[:, None])
     differences = []

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 import jax
@@ -11,7 +10,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from kinlocus.kernels.device import running_on
-from kinlocus.mixed.sampler import hmc
+from kinlocus.mixed.sampler import compiled, hmc
 from kinlocus.mixed.sampler.density import Target, Variants
 from kinlocus.parallel import ordered_map
 
@@ -39,7 +38,8 @@ class Chains:
     holds_effect: bool = False
     trace: hmc.Trace = field(init=False)
     """Of the last run."""
-    predictor: np.ndarray = field(init=False)
+    predictors: np.ndarray = field(init=False)
+    """[rows, pauses, chains]: the linear predictor at each pause of the last run."""
     steps_taken: float = field(init=False)
 
     @property
@@ -75,12 +75,6 @@ class Chains:
         return bool(is_settled)
 
 
-@cache
-def _compiled_advance(device: str) -> Any:
-    """The compiler's options that suit a processor would slow a GPU's code."""
-    return jax.jit(hmc.advance) if device == "gpu" else hmc.compiled_advance()
-
-
 @dataclass(frozen=True)
 class Runner:
     """Results depend on `rng` and on which chains are run together, and not on the number of threads."""
@@ -90,19 +84,23 @@ class Runner:
     """The two numbers of posteriors in a batch. Each costs a compilation."""
     rng: np.random.Generator
     threads: int
-    device: str = "cpu"
+    device: str
+    """As for `placed_on`."""
 
-    def run(self, everyone: Sequence[Chains], iterations: int) -> None:
+    def run(self, everyone: Sequence[Chains], iterations: int, pause_every: int | None = None) -> None:
+        """The chains pause at the end, or after every so many iterations."""
         narrow, wide = self.widths
         waiting, jobs = sorted(everyone, key=lambda chains: -chains.steps), []
         while waiting:
             width = wide if len(waiting) > wide // 2 else narrow
             jobs.append((waiting[-width:], width, np.random.default_rng(self.rng.integers(2**63))))
             del waiting[-width:]
-        for _ in ordered_map(lambda job: self._run_batch(*job, iterations), jobs, self.threads):
+        for _ in ordered_map(lambda job: self._run_batch(*job, iterations, pause_every), jobs, self.threads):
             pass
 
-    def _run_batch(self, batch: list[Chains], width: int, rng: np.random.Generator, iterations: int) -> None:
+    def _run_batch(
+        self, batch: list[Chains], width: int, rng: np.random.Generator, iterations: int, pause_every: int | None
+    ) -> None:
         padded, each = [*batch, *batch[:1] * (width - len(batch))], batch[0].position.shape[1]
         steps = min(math.ceil(max(chains.steps for chains in batch) - 0.2), _MOST_STEPS)
         for chains in batch:
@@ -120,21 +118,20 @@ class Runner:
         kernel, variants = jax.tree.map(spread, *kernels), jax.tree.map(spread, *(one.variant for one in padded))
         position = np.hstack([one.position for one in padded], dtype=np.float32)
         white = np.hstack([one.white for one in padded], dtype=np.float32)
-        pieces = []
+        pieces, predictors, length = [], [], pause_every or hmc.LONGEST_RUN
         with running_on(self.device):
-            advance = _compiled_advance(self.device)
-            kernel, variants, position, white = jax.device_put((kernel, variants, position, white))
-            for done in range(0, iterations, hmc.LONGEST_RUN):
-                count, key = min(iterations - done, hmc.LONGEST_RUN), rng.integers(2**32, size=2, dtype=np.uint32)
-                position, white, predictor, piece = advance(
-                    self.target, variants, kernel, position, white, key, count, steps
+            target, kernel, variants = jax.device_put((self.target, kernel, variants))
+            for done in range(0, iterations, length):
+                count, key = min(iterations - done, length), rng.integers(2**32, size=2, dtype=np.uint32)
+                position, white, predictor, *piece = compiled.advance(
+                    self.device, target, variants, kernel, position, white, key, count, steps
                 )
                 pieces.append([rows[:count] for rows in jax.device_get(piece)])
-            position, white, predictor = jax.device_get((position, white, predictor))
+                predictors = [*predictors, predictor] if pause_every else [predictor]
+            position, white, predictors = jax.device_get((position, white, predictors))
         trace = [np.concatenate(rows) for rows in zip(*pieces, strict=True)]
         for index, chains in enumerate(batch):
             own = slice(index * each, (index + 1) * each)
-            chains.position, chains.white, chains.predictor = (
-                part[:, own].copy() for part in (position, white, predictor)
-            )
+            chains.position, chains.white = position[:, own].copy(), white[:, own].copy()
+            chains.predictors = np.stack([predictor[:, own] for predictor in predictors], axis=1)
             chains.trace = hmc.Trace(*(rows[..., own].copy() for rows in trace))

@@ -89,7 +89,7 @@ def log_excess(target: Target, variants: Variants, head: Any, white: Any) -> tup
         own = white[start : (start := start + len(score))]
         z = spread * (spread * gain * score + own)
         total += (jnp.log(spread) - (z - own) * (z + own) / 2).sum(axis=0)
-        effects = _multiply(basis.root, z * sds[place], "bij,bjc->bic")
+        effects = _multiply(basis.root, basis.transposed, z * sds[place])
         random += effects if basis.units is None else effects[basis.units]
 
     predictor = target.design @ coefficients + variants.genotypes * parts.effect + random
@@ -122,15 +122,20 @@ def _project(basis: Basis, residuals: Any) -> Any:
     sums = basis.weights[:, None] * residuals
     if basis.units is not None:
         sums = jax.ops.segment_sum(sums, basis.units, len(basis.information))
-    return _multiply(basis.root, sums, "bji,bjc->bic")
+    return _multiply(basis.transposed, basis.root, sums)
 
 
-def _multiply(batches: tuple[Any, ...], values: Any, pattern: str) -> Any:
+@jax.custom_vjp
+def _multiply(batches: tuple[Any, ...], transposed: tuple[Any, ...], values: Any) -> Any:
     ends = np.cumsum([batch.shape[0] * batch.shape[1] for batch in batches])
     products = []
     for batch, piece in zip(batches, jnp.split(values, ends[:-1]), strict=True):
         blocks = piece.reshape(*batch.shape[:2], -1)
-        products.append(
-            (batch * blocks if batch.shape[1] == 1 else jnp.einsum(pattern, batch, blocks)).reshape(piece.shape)
-        )
+        products.append((batch * blocks if batch.shape[1] == 1 else batch @ blocks).reshape(piece.shape))
     return jnp.concatenate(products)
+
+
+_multiply.defvjp(
+    lambda batches, transposed, values: (_multiply(batches, transposed, values), (transposed, batches)),
+    lambda turned, slopes: (None, None, _multiply(*turned, slopes)),
+)

@@ -4,8 +4,6 @@ The posterior is a standard normal times a small remainder. Motion under the nor
 remainder's kicks bring error, and a few gradients carry a chain the quarter turn that gives an independent draw.
 """
 
-from contextlib import suppress
-from functools import cache
 from typing import Any, NamedTuple
 
 import jax
@@ -17,12 +15,6 @@ LONGEST_RUN = 250
 QUARTER_TURN = 1.5708
 _DIVERGENCE = 1000.0
 _JITTER = 0.3
-# The first two halve the time to compile at no cost in speed. Our own threads take whole batches.
-_COMPILER_OPTIONS = {
-    "xla_backend_optimization_level": 1,
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_cpu_multi_thread_eigen": False,
-}
 
 
 class Kernel(NamedTuple):
@@ -55,21 +47,10 @@ class _Point(NamedTuple):
     predictor: Any
 
 
-@cache
-def compiled_advance() -> Any:
-    """`advance`, under those of our options that this version of XLA knows."""
-    options = {}
-    for name, value in _COMPILER_OPTIONS.items():
-        with suppress(jax.errors.JaxRuntimeError):
-            jax.jit(lambda: 0, compiler_options={name: value}).lower().compile()
-            options[name] = value
-    return jax.jit(advance, compiler_options=options)
-
-
 def advance(
     target: Target, variants: Variants, kernel: Kernel, position: Any, white: Any, key: Any, iterations: Any, steps: Any
-) -> tuple[Any, Any, Any, Trace]:
-    """The last position, white coordinates and linear predictor, and what was seen on the way."""
+) -> tuple[Any, ...]:
+    """The last position, white coordinates and linear predictor, then the fields of a `Trace` of the way there."""
     size, chains = position.shape
     moves = 2 if len(kernel.knots) else 1
 
@@ -121,7 +102,7 @@ def advance(
         *(jnp.zeros((LONGEST_RUN, *like.shape), jnp.float32) for like in (position, position[0], position[0]))
     )
     point, trace = jax.lax.fori_loop(-1, iterations * moves, iterate, (blank, trace))
-    return point.position, point.white, point.predictor, trace
+    return point.position, point.white, point.predictor, *trace
 
 
 def has_diverged(energy_error: Any) -> Any:

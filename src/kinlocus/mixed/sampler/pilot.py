@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from scipy import special
 
+from kinlocus.kernels.device import placed_on
 from kinlocus.mixed import likelihood
 from kinlocus.mixed.conditional import CUT_PRIOR_SD
 from kinlocus.mixed.sampler.chains import Chains, Runner
@@ -44,7 +45,7 @@ class Pilot:
 class Layout:
     """A model in whitened coordinates."""
 
-    def __init__(self, model: Model, pilot: Pilot) -> None:
+    def __init__(self, model: Model, pilot: Pilot, device: str) -> None:
         self.model, self.pilot = model, pilot
         parts = model.split(pilot.centre)
         self._sds, residual_sd = np.exp(parts.log_sds), float(np.exp(parts.log_residual_sd.sum()))
@@ -63,7 +64,10 @@ class Layout:
             np.array([term.component for term in terms], np.int32),
             pilot.sites.widening,
         )
-        self.target = jax.tree.map(lambda part: jax.device_put(_narrowed(part)), target)
+        self.target = jax.tree.map(_narrowed, target)
+        if device != "core":  # Each core takes its own copy.
+            with placed_on(device):
+                self.target = jax.device_put(self.target)
 
     def variants(self, centred: np.ndarray, prior: EffectPrior) -> list[Variants]:
         """From [variants, rows] genotypes, and a prior whose fields have one number a variant."""
@@ -105,10 +109,10 @@ def _widening(model: Model, head: np.ndarray) -> float:
 
 
 def run_pilot(
-    model: Model, standard_prior: EffectPrior, runner_for: Any, chain_count: int, rng: np.random.Generator
+    model: Model, standard_prior: EffectPrior, device: str, chain_count: int, rng: np.random.Generator
 ) -> Layout:
-    """`runner_for` gives the `Runner` of a target that runs `chain_count` chains as one batch."""
-    layout = Layout(model, first_guess(model))
+    """The chains run as one batch."""
+    layout = Layout(model, first_guess(model), device)
     size, rows = len(layout.pilot.centre), len(model.response)
     (variant,) = layout.variants(np.zeros((1, rows)), standard_prior)
     chains = Chains(
@@ -122,7 +126,7 @@ def run_pilot(
     )
     iterations, settled_windows = max(12, -(-max(240, 30 * size) // chain_count)), 0
     for window in range(_MOST_WINDOWS):
-        runner: Runner = runner_for(layout.target)
+        runner = Runner(layout.target, (1, 1), rng, 1, device)
         runner.run([chains], iterations + 6)
         is_settled = chains.tune_steps() & chains.tune_scale(chains.trace.head[6:], 1)
         settled_windows = settled_windows + 1 if is_settled else 0
@@ -131,19 +135,19 @@ def run_pilot(
         moved = np.abs(model.split(chains.centre - layout.pilot.centre).log_sds).max(initial=0)
         if model.components and (window in (1, 3) or (window > 3 and moved > 0.2)):
             sites = _sites(model, chains.centre, _predictors(runner, chains, model)[np.argsort(layout.rows)])
-            layout = Layout(model, Pilot(sites, chains.centre, chains.scale, chains.steps))
+            layout = Layout(model, Pilot(sites, chains.centre, chains.scale, chains.steps), device)
             chains.white, chains.safe_steps = rng.standard_normal(chains.white.shape), 0
     scale = chains.scale.copy()
     scale[:, 0] = np.eye(size)[0]
-    return Layout(model, Pilot(layout.pilot.sites, np.r_[0, chains.centre[1:]], scale, chains.steps, chains.safe_steps))
+    pilot = Pilot(layout.pilot.sites, np.r_[0, chains.centre[1:]], scale, chains.steps, chains.safe_steps)
+    return Layout(model, pilot, device)
 
 
 def _predictors(runner: Runner, chains: Chains, model: Model) -> np.ndarray:
-    found = [chains.predictor]
-    while not model.quantitative and len(found) * found[0].shape[1] < _PREDICTORS_FOR_SITES:
-        runner.run([chains], 2)
-        found.append(chains.predictor)
-    return np.hstack(found, dtype=float)
+    """[rows, draws]. A quantitative trait's sites do not depend on them."""
+    if not model.quantitative:
+        runner.run([chains], 2 * -(-_PREDICTORS_FOR_SITES // chains.position.shape[1]), pause_every=2)
+    return chains.predictors.reshape(len(chains.predictors), -1).astype(float)
 
 
 def _sites(model: Model, head: np.ndarray, predictors: np.ndarray) -> Sites:

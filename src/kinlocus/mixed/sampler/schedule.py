@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 import jax
 import numpy as np
 
-from kinlocus.kernels.device import placed_on
 from kinlocus.mixed.components import Component
 from kinlocus.mixed.sampler import diagnostics, hmc, tails
 from kinlocus.mixed.sampler.chains import Chains, Runner
@@ -24,6 +23,7 @@ _WINDOWS = (20, 50, 50, 50, 100, 100, 200, 200)
 _MOST_RESTARTS = 3
 _WIDEST_BATCH, _NUMBERS_IN_A_BATCH = 64, 2**18
 _WIDEST_ON_A_GPU, _NUMBERS_ON_A_GPU, _NUMBERS_THAT_FILL_A_GPU = 2048, 2**25, 2**21
+_MOST_ROWS_ON_ONE_CORE = 1500
 _BATCHES_AT_ONCE, _VARIANTS_AT_ONCE = 16, 1024
 
 
@@ -79,14 +79,9 @@ class Sampler:
         self._settings, self._rng = settings, np.random.default_rng(settings.seed)
         self._widths = _batch_widths(settings, len(model.response), variant_count)
         self._standard = replace(EffectPrior.of(1), model=prior_model)
-        with placed_on(settings.device):
-            self._layout = run_pilot(
-                model,
-                self._standard,
-                lambda target: Runner(target, (1, 1), self._rng, 1, settings.device),
-                self._widths[1] * settings.chains,
-                self._rng,
-            )
+        is_small = settings.device == "cpu" and len(model.response) <= _MOST_ROWS_ON_ONE_CORE
+        self._device = "core" if is_small else settings.device
+        self._layout = run_pilot(model, self._standard, self._device, self._widths[1] * settings.chains, self._rng)
 
     def fork(self, stream: int, threads: int, components: Sequence[Component] | None = None) -> "Sampler":
         """With its own random numbers, and perhaps similar components, such as kinship without one chromosome."""
@@ -94,8 +89,8 @@ class Sampler:
         other._settings = replace(self._settings, threads=threads)
         other._rng = np.random.default_rng([self._settings.seed, stream + 1])
         if components is not None:
-            with placed_on(self._settings.device):
-                other._layout = Layout(replace(self._layout.model, components=components), self._layout.pilot)
+            lessened = replace(self._layout.model, components=components)
+            other._layout = Layout(lessened, self._layout.pilot, self._device)
         return other
 
     def without_variant(self) -> Draws:
@@ -118,7 +113,7 @@ class Sampler:
                 yield replace(job.draws, log_tail=tail[0], log_tail_error=tail[1], tail_is_counted=tail[2])
 
     def _runner(self) -> Runner:
-        return Runner(self._layout.target, self._widths, self._rng, self._settings.threads, self._settings.device)
+        return Runner(self._layout.target, self._widths, self._rng, self._settings.threads, self._device)
 
     def _sample(self, variants: list[Variants], advance: Callable[[int], None], has_effect: bool = True) -> list[_Job]:
         runner, jobs = self._runner(), [self._start(variant) for variant in variants]
