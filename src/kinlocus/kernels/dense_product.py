@@ -79,12 +79,15 @@ def dense_matrix(matrix: np.ndarray) -> DenseMatrix:
         width = 3 * 64 // values.itemsize
         cut = aligned((groups, columns // width, ROWS, width), values.dtype)
         cut[:] = values.reshape(groups, ROWS, columns // width, width).swapaxes(1, 2)
-        return Strips(cut, scales, np.count_nonzero(cut, axis=(2, 3)) > 0)
+        return Strips(cut, scales, cut.any(axis=(2, 3)))
 
     # Weights lie in 0..2, -2..0 or -1..1, and rounding adds at most 1 a row.
-    reach = 2 * np.maximum(padded.clip(0).sum(axis=1), -padded.clip(None, 0).sum(axis=1))
+    reach = np.array([np.abs(rows).sum(axis=0) + np.abs(rows.sum(axis=0)) for rows in padded]).reshape(groups, columns)
     scales = (reach / (32767 - ROWS)).clip(1e-20)
-    coarse = strips(np.rint(padded / scales[:, None]).astype(np.int16), scales)
+    steps = np.empty(padded.shape, np.int16)
+    for group in range(groups):
+        steps[group] = np.rint(padded[group] / scales[group])
+    coarse = strips(steps, scales)
     return DenseMatrix(coarse, strips(padded, np.ones_like(scales)), matrix.sum(axis=0).astype(np.float32))
 
 

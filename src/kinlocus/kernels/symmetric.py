@@ -1,4 +1,4 @@
-"""Symmetric matrices, worked on in place."""
+"""Symmetric matrices, worked on without copies."""
 
 import numpy as np
 from numba import njit
@@ -38,3 +38,8 @@ def mirror_lower(matrix: np.ndarray) -> np.ndarray:
         square = matrix[panel, panel]
         np.copyto(square, square.T, where=_ABOVE[: len(square), : len(square)])
     return matrix
+
+
+def submatrix(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """These rows and the same columns. It is the matrix itself, and no copy, if they are all of them in order."""
+    return matrix if np.array_equal(rows, np.arange(len(matrix))) else matrix.take(rows, axis=0).take(rows, axis=1)

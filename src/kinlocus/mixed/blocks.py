@@ -8,10 +8,13 @@ from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
+from scipy.linalg import blas
 
 from kinlocus.errors import FitError
 from kinlocus.kernels.symmetric import invert_blocks, mirror_lower
 
+PEOPLE_FOR_THREADED_ALGEBRA = 1000
+"""Smaller matrices are factorised faster by one thread."""
 # From this size LAPACK's symmetric inverse beats a plain loop.
 _LARGE_BLOCK = 48
 _PEOPLE_IN_CACHE = 4096
@@ -62,9 +65,11 @@ class BlockDiagonal:
         product = np.empty(values.shape)
         for span, batch in self.spans():
             columns = values[span].reshape(*batch.shape[:2], values.size // len(values))
-            (np.multiply if batch.shape[1] == 1 else np.matmul)(
-                batch, columns, out=product[span].reshape(columns.shape)
-            )
+            out = product[span].reshape(columns.shape)
+            if batch.shape[1] > PEOPLE_FOR_THREADED_ALGEBRA:
+                out[:] = list(map(_multiply_large, batch, columns))
+            else:
+                (np.multiply if batch.shape[1] == 1 else np.matmul)(batch, columns, out=out)
         return product
 
     def scaled(self, factor: float) -> "BlockDiagonal":
@@ -80,6 +85,13 @@ class BlockDiagonal:
             inverses.append(inverse)
             log_determinant += np.log(pivots).sum()
         return BlockDiagonal(tuple(inverses)), log_determinant
+
+
+def _multiply_large(block: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """In SciPy's BLAS, like the inverse. NumPy has its own, whose idle threads would spin and slow that one down."""
+    if columns.shape[1] == 1:
+        return blas.dgemv(1.0, block.T, columns[:, 0], trans=True)[:, None]
+    return blas.dgemm(1.0, block.T, columns, trans_a=True)
 
 
 def _invert(batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

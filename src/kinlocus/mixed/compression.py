@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kinlocus.kernels.symmetric import submatrix
 from kinlocus.mixed.blocks import BlockDiagonal, into_blocks
 from kinlocus.mixed.precision import Precision
 
-# What the noise adds to a variant's information, as a share of it: the bias plus the SD up to which the noise is
+# What the noise adds to a variant's information, as a share of it: half the bias plus the SD up to which the noise is
 # left out, and the SD up to which a triangle of it serves. The error in z is half as large.
 _SLIGHT_NOISE, _MOST_NOISE = 0.01, 0.015
 _LINKED = 0.02
@@ -38,31 +39,42 @@ def compress(precision: Precision, kinship: BlockDiagonal) -> Layout | None:
     if len(kinship.batches) > 1 or len(kinship.batches[0]) > 1:
         return None
     whole, relationships = precision.blocks.batches[0][0].astype(np.float32), kinship.batches[0][0].astype(np.float32)
-    scale = np.sqrt(whole.diagonal())
-    linked = np.abs(whole) > _LINKED * np.outer(scale, scale)
-    if linked.mean() > _MOST_PAIRS:
+    scale = np.sqrt(_LINKED * whole.diagonal())
+    linked = np.abs(whole) > np.outer(scale, scale)
+    if np.count_nonzero(linked) > _MOST_PAIRS * whole.size:
         return None
     families, order = into_blocks(linked)
-    family = np.repeat(np.arange(len(families.sizes())), families.sizes())[np.argsort(order)]
-    together = family[:, None] == family
-    if together.mean() > _MOST_PAIRS:
+    if np.square(families.sizes()).sum() > _MOST_PAIRS * whole.size:
         return None
+    members = [order[span].reshape(batch.shape[:2]) for span, batch in families.spans()]
+    within = [(group[:, :, None], group[:, None, :]) for group in members]
+    typical, own = np.vdot(whole, relationships), whole.diagonal().copy()
 
-    axes = _ancestry_axes(np.where(together, 0, whole))
-    restored = whole + axes @ axes.T
-    rest = np.where(together, 0, restored)
+    rest, batches = whole, [whole[pairs] for pairs in within]
+    for pairs in within:
+        rest[pairs] = 0
+    axes = _ancestry_axes(rest)
+    if axes.size:
+        rest += axes @ axes.T
+    for batch, pairs in zip(batches, within, strict=True):
+        batch += rest[pairs]
+        rest[pairs] = 0
+
     # Variants are taken to vary as the kinship does, which holds for those that it was built from.
     probes = np.random.default_rng(0).standard_normal((len(rest), _PROBES), np.float32)
     applied = rest @ (relationships @ probes)
     spread = np.sqrt(2 * max(np.vdot(relationships @ (rest @ probes), applied), 0) / _PROBES)
-    bias, typical = abs(np.vdot(rest, relationships)), np.vdot(whole, relationships)
     if spread > _MOST_NOISE * typical:
         return None
-    remainder = 2 * np.triu(rest[np.ix_(order, order)]) if bias + spread > _SLIGHT_NOISE * typical else None
+    # The noise adds its bias to such a variant, and nothing to a variant of which it knows nothing. Both get half.
+    half_bias, remainder = np.vdot(rest, relationships) / 2, None
+    if abs(half_bias) + spread > _SLIGHT_NOISE * typical:
+        remainder = 2 * np.triu(submatrix(rest, order))
+    else:
+        for batch, group in zip(batches, members, strict=True):
+            np.einsum("bii->bi", batch)[:] += own[group] * half_bias / (own @ relationships.diagonal())
 
-    members = [order[span].reshape(batch.shape[:2]) for span, batch in families.spans()]
-    blocks = BlockDiagonal(tuple(restored[group[:, :, None], group[:, None, :]] for group in members))
-    low_rank = np.c_[precision.low_rank, axes][order]
+    blocks, low_rank = BlockDiagonal(tuple(batches)), np.c_[precision.low_rank, axes][order]
     return Layout(
         replace(precision, blocks=blocks, low_rank=low_rank, diagonal=precision.diagonal[order]), order, remainder
     )

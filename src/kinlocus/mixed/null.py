@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kinlocus.kernels.symmetric import submatrix
 from kinlocus.mixed.blocks import BlockDiagonal, into_blocks
 from kinlocus.mixed.components import Component, Mixture, estimable, is_related
 from kinlocus.mixed.components_posterior import JointPosterior, explore, find_mode
@@ -70,7 +71,7 @@ class NullModel:
         if self.mixture:
             data = self.mixture.with_first_matrix(kinship).weighted(self.data, self.data.shares)
         else:
-            whole = np.asarray(kinship, float).take(self.order, axis=0).take(self.order, axis=1)
+            whole = submatrix(np.asarray(kinship, float), self.order)
             data = replace(self.data, kinship=BlockDiagonal((whole[None],)))
         fit = fit_at(data, self.fit.state.log_ratio, self.fit.state)
         if len(self.grid) == 1:

@@ -16,6 +16,7 @@ from kinlocus.io.genotypes.source import GenotypeSource
 from kinlocus.io.kinship.files import find_kinship
 from kinlocus.io.people import examples
 from kinlocus.io.table_source import is_path
+from kinlocus.kernels.symmetric import submatrix
 from kinlocus.options.common import as_list
 from kinlocus.options.kinship import KinshipOptions
 from kinlocus.relatedness.memory import MODEL_BYTES_PER_PAIR, require_dense_memory
@@ -75,7 +76,7 @@ def built_matrix(built: dict[str, Any], rows: np.ndarray, without: str | None) -
     if "sparse" in built:
         return clip_eigenvalues(built["sparse"][rows][:, rows])[0]
     left_out, variants = (0.0, 0) if without is None else built["chromosomes"][without]
-    matrix = (built["total"] - left_out).take(rows, axis=0).take(rows, axis=1)
+    matrix = submatrix(built["total"] - left_out, rows)
     matrix /= built["variants"] - variants
     return matrix
 
