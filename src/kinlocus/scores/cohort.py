@@ -27,9 +27,8 @@ class Terms(NamedTuple):
     genotypes: np.ndarray
     filler: np.ndarray
     """What a missing call counts; 0 for a row without one."""
-    weights: Weights
-    matrix: np.ndarray | None
-    """The weights as float32 [scores, rows], where there are so many that a matrix product is faster."""
+    weights: Weights | np.ndarray
+    """As float32 [scores, rows] where there are so many that a matrix product is faster."""
 
 
 class ScoreSums:
@@ -60,15 +59,15 @@ class ScoreSums:
         if self._is_repacked:
             dosages = decode(genotypes, self._people)
             genotypes = pack(dosages) if genotypes.dtype == np.uint8 else dosages
-        matrix = None
-        if len(weights.values) > len(genotypes) * (_WEIGHTS_A_VARIANT + _WEIGHTS_A_SCORE * len(weights)):
-            matrix = np.zeros((len(weights) + -len(weights) % LANES, len(genotypes)), np.float32)
-            cohort_scores.spread_weights(weights.offsets, weights.variants, weights.values, matrix)
-        return Terms(genotypes, filler, weights, matrix)
+        if len(weights.values) <= len(genotypes) * (_WEIGHTS_A_VARIANT + _WEIGHTS_A_SCORE * len(weights)):
+            return Terms(genotypes, filler, weights)
+        matrix = np.zeros((len(weights) + -len(weights) % LANES, len(genotypes)), np.float32)
+        cohort_scores.spread_weights(weights.offsets, weights.variants, weights.values, matrix)
+        return Terms(genotypes, filler, matrix)
 
     def add(self, terms: Terms, spread: Spread) -> None:
         """Small blocks may wait for `flush`."""
-        if terms.matrix is None:
+        if isinstance(terms.weights, Weights):
             self._add_now(terms, spread)
             return
         if self._waiting and self._waiting[0].genotypes.dtype != terms.genotypes.dtype:
@@ -80,9 +79,9 @@ class ScoreSums:
 
     def flush(self, spread: Spread) -> None:
         if self._waiting:
-            (genotypes, fillers, weights, matrices), self._waiting = zip(*self._waiting, strict=True), []
+            (genotypes, fillers, matrices), self._waiting = zip(*self._waiting, strict=True), []
             padding = np.zeros((len(matrices[0]), -sum(map(len, genotypes)) % score_lookup.ROWS), np.float32)
-            joined = Terms(np.vstack(genotypes), np.concatenate(fillers), weights[0], np.hstack([*matrices, padding]))
+            joined = Terms(np.vstack(genotypes), np.concatenate(fillers), np.hstack([*matrices, padding]))
             self._add_now(joined, spread)
 
     def _add_now(self, terms: Terms, spread: Spread) -> None:
@@ -102,14 +101,15 @@ class ScoreSums:
         source = terms.genotypes[:, tile * width : (tile + 1) * width]
         own = np.empty((len(source), width), source.dtype)
         own[:, : source.shape[1]], own[:, source.shape[1] :] = source, 0
-        if is_packed and terms.matrix is not None:
-            score_lookup.add_by_lookup(own, terms.filler, terms.matrix, sums)
+        if not is_packed:
+            cohort_scores.fill_missing(own, terms.filler)
+        if not isinstance(weights, Weights):
+            if is_packed:
+                score_lookup.add_by_lookup(own, terms.filler, weights, sums)
+            else:
+                sums += weights[: len(sums), : len(own)] @ own
         elif is_packed:
             spans, used = (weights.offsets[:-1], weights.offsets[1:]), np.ones(len(own), bool)
             add_scores(*spans, weights.variants, weights.values, used, own.view(np.uint64), terms.filler, sums)
         else:
-            cohort_scores.fill_missing(own, terms.filler)
-            if terms.matrix is None:
-                cohort_scores.add_dosages(weights.offsets, weights.variants, weights.values, own, sums)
-            else:
-                sums += terms.matrix[: len(sums), : len(own)] @ own
+            cohort_scores.add_dosages(weights.offsets, weights.variants, weights.values, own, sums)
