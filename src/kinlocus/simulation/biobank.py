@@ -71,14 +71,27 @@ def draw_effects(model: BiobankModel, variants: int, locus: int, rng: np.random.
 def draw_z(
     dosages: np.ndarray, effects: np.ndarray, sizes: np.ndarray, rng: np.random.Generator, intercept: float = 0
 ) -> np.ndarray:
-    """[studies, variants] for one stretch, from [variants, people] dosages and each study's effects and size.
+    """[studies, variants] for one stretch, from [variants, people] dosages and each study's effects and size."""
+    return z_scores(dosages, effects, sizes, draw_noise(len(sizes), dosages.shape[1], rng, intercept))
+
+
+def draw_noise(studies: int, people: int, rng: np.random.Generator, intercept: float) -> np.ndarray:
+    """[studies, people] for one stretch.
 
     The last two studies are an outcome and its replication. `intercept` correlates the outcome's errors with those of
     each study before it.
     """
-    centred = dosages - dosages.mean(axis=1, keepdims=True)
-    unit = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-6)
-    noise = rng.standard_normal((len(sizes), dosages.shape[1]), dtype=np.float32)
+    noise = rng.standard_normal((studies, people), dtype=np.float32)
     if intercept:
         noise[:-2] = intercept * noise[-2] + np.sqrt(1 - intercept**2) * noise[:-2]
-    return (np.sqrt(sizes, dtype=np.float32)[:, None] * (effects @ unit) + noise) @ unit.T
+    return noise
+
+
+def z_scores(dosages: np.ndarray, effects: np.ndarray, sizes: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Centres and scales the small products, since doing so to the dosages would take most of the time."""
+    people = dosages.shape[1]
+    sums, squares = dosages @ np.ones(people, dosages.dtype), np.einsum("ij,ij->i", dosages, dosages)
+    spread = squares - np.square(sums, dtype=float) / people
+    scale = (np.where(spread > 1e-3, spread, np.inf) ** -0.5).astype(dosages.dtype)
+    traits = np.sqrt(sizes, dtype=np.float32)[:, None] * ((effects * scale) @ dosages) + noise
+    return (dosages @ (traits - traits.mean(axis=1, keepdims=True)).T).T * scale
