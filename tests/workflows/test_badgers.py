@@ -106,3 +106,15 @@ def test_matches_the_original(shared_data, cli, name):
     found, expected = pl.read_csv(io.StringIO(printed)), pl.read_csv(folder / "expected" / f"{name}.csv")
     assert (code, found.columns) == (0, expected.columns)
     assert_frame_equal(found, expected, rel_tol=1e-5, abs_tol=0)
+
+
+def test_a_trait_list_may_have_a_title_or_be_in_memory(tmp_path):
+    files = write_files(tmp_path) | {"gwas_path": GWAS}
+    files["db_name"].write_text("Traits\nt0\nt2,Height\n")
+    for listed in (
+        files["db_name"],
+        {"t0": "t0", "t2": "Height"},
+        pl.DataFrame({"a": ["t0", "t2"], "b": [None, "Height"]}),
+    ):
+        result = kinlocus.badgers(**files | {"db_name": listed})
+        assert (result.results["trait"].to_list(), result.failures) == (["t0", "Height"], {})

@@ -57,7 +57,7 @@ def test_a_file_of_z_scores_keeps_them(tmp_path):
 
 
 def test_a_file_of_which_nothing_is_left_is_a_failure():
-    assert kinlocus.sumstats(GWAS.with_columns(pl.col("eaf") * 100)).failures
+    assert kinlocus.sumstats(GWAS.with_columns(pl.col("eaf") + 100)).failures
 
 
 def test_the_scale_survives_conversion(tmp_path):

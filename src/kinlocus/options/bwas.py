@@ -55,7 +55,7 @@ class BadgersOptions:
     """Folder of the weight databases, ID.db."""
     covariance: FilePath
     """Folder of the files ID_cov.txt.gz and ID_cov_tn.txt.gz."""
-    db_name: FilePath
+    db_name: FileOrData
     """The trait list, with the lines `ID,name`."""
     gwas_path: FileOrData
     """Summary statistics of the outcome."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from kinlocus.options.common import FileOrData, FilePath, FilePaths, RunOptions
+from kinlocus.options.common import FileOrData, FilePath, FilePaths, Names, RunOptions
 from kinlocus.options.compute import ClusterOptions
 from kinlocus.options.genotypes import GenotypeOptions, VariantFilterOptions
 from kinlocus.options.ldsc import LdScoreOptions
@@ -17,8 +17,12 @@ class PanelOptions(RunOptions, GenotypeOptions, VariantFilterOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class LibraryBuildOptions(ClusterOptions, PanelOptions, LdScoreOptions, ColumnOptions):
-    manifest: FileOrData
+    manifest: FileOrData | None = None
     """Table of the training GWAS, with trait and path, and optionally name, n and further columns."""
+    sumstats: FilePaths | None = None
+    """In place of --manifest: the training GWAS themselves."""
+    sumstats_name: Names | None = None
+    """Their traits' IDs. By default the files' names."""
     clump_p1: float = 0.01
     """Keep variants with at most this P."""
     clump_r2: float = 0.1
@@ -40,7 +44,7 @@ class LibraryImportOptions(PanelOptions):
     effect_allele, other_allele and weight."""
     covariance: FilePath | None = None
     """Folder of BADGERS covariance files, which then stand in for a panel. By default `cov`, beside the databases'."""
-    names: FilePath | None = None
+    names: FileOrData | None = None
     """BADGERS trait list, with the lines `ID,name`."""
 
 

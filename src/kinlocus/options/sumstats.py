@@ -66,5 +66,7 @@ class SumstatsOptions(RunOptions, ColumnOptions):
     """Sample size, where the file has none."""
     chain: FilePath | None = None
     """A UCSC chain file with which to lift positions over. --build then names the build that it leads to."""
+    autosome_num: int = 22
+    """Number of autosomes, for species other than humans."""
     parquet: bool = False
     """Also write the table as Parquet."""

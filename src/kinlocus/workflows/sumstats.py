@@ -75,8 +75,8 @@ class SumstatsResult(TableResult):
 def sumstats(options: SumstatsOptions) -> SumstatsResult:
     """Checks summary statistics of any dialect, and writes them as GWAS-SSF."""
     check_limits(options, {"n": (1, 10**10)})
-    file, threads = open_sumstats(options.file, named_columns(options)), thread_count(options.threads)
-    name = options.name or name_of(options.file, "sumstats")
+    file = open_sumstats(options.file, named_columns(options), autosomes=options.autosome_num)
+    name, threads = options.name or name_of(options.file, "sumstats"), thread_count(options.threads)
     build = options.build or (None if options.chain else file.build)
     if options.chain is None and file.build not in (None, build):
         raise InputError(f"--build is {build}, but {file.name} is on {file.build}. Add --chain to lift it over.")
@@ -84,7 +84,7 @@ def sumstats(options: SumstatsOptions) -> SumstatsResult:
         read = file.read(extras=["p", "info", *SIZE_EXTRAS], threads=threads)
         rows = pl.concat([read.rows, read.dropped.cast({"reason": pl.String})], how="diagonal")
         if options.chain is not None:
-            rows = lift(rows, Path(options.chain))
+            rows = lift(rows, Path(options.chain), options.autosome_num)
             if build is None:
                 logger.warning("The YAML file will not state a genome build. Name the chain's new one with --build.")
         if lacking := what_is_lacking(read.rows):
@@ -94,7 +94,11 @@ def sumstats(options: SumstatsOptions) -> SumstatsResult:
             rows = rows.with_columns(pl.coalesce("reason", unplaced))
         rows = _mark_duplicates(rows).with_columns(pl.col("n").fill_null(options.n or pl.col("n")))
         table = _ssf_columns(rows)
-        output = write_plain(run, name, table) if lacking else _write_ssf(run, name, table, file, build, options)
+        metadata = _metadata(name, table, file, build)
+        if lacking:
+            output = write_plain(run, table, metadata, options.autosome_num)
+        else:
+            output = _write_ssf(run, table, metadata, options)
         digest = ScanDigest.of_table(table)
         result = SumstatsResult(name, output, file.dialect.name, file.dialect.scale, build, digest)
         counts = {"kept": output.count} | output.skipped_counts
@@ -125,20 +129,21 @@ def _ssf_columns(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _write_ssf(
-    run: RunFolder, name: str, table: pl.DataFrame, file: SumstatsFile, build: str | None, options: SumstatsOptions
-) -> SsfOutput:
-    # A row is still of use without a frequency, and a file of z scores without effects.
-    optional = [column for column in _MANDATORY_NUMBERS if table[column].has_nulls()]
+def _metadata(name: str, table: pl.DataFrame, file: SumstatsFile, build: str | None) -> SsfMetadata:
     stated = described_size(file)
     size = table["n"].max() if "n" in table.columns else stated.total
     notes = f"Converted by kinlocus from {file.dialect.name}. {SCALE_NOTE}{file.dialect.scale or 'not stated'}."
     metadata = SsfMetadata(trait=name, build=build, sample_size=size, notes=notes, software=None)  # type: ignore[arg-type]
     if stated.cases and stated.controls:
         metadata = replace(metadata, cases=round(stated.cases), controls=round(stated.controls))
-    writer = open_writer(
-        run, name, metadata, parquet=options.parquet, rsids=has_rsids(table["id"]), may_be_missing=optional
-    )
+    return metadata
+
+
+def _write_ssf(run: RunFolder, table: pl.DataFrame, metadata: SsfMetadata, options: SumstatsOptions) -> SsfOutput:
+    # A row is still of use without a frequency, and a file of z scores without effects.
+    optional = [column for column in _MANDATORY_NUMBERS if table[column].has_nulls()]
+    rules = {"rsids": has_rsids(table["id"]), "may_be_missing": optional, "autosomes": options.autosome_num}
+    writer = open_writer(run, metadata.trait, metadata, parquet=options.parquet, **rules)
     for encoded in ordered_map(writer.encode, table.iter_slices(_ROWS_AT_ONCE), thread_count(options.threads)):
         writer.append(encoded)
     return writer.finish()

@@ -27,6 +27,8 @@ MADE_UP = {
     "GMMAT": f"CHR SNP cM POS A1 A2 N AF SCORE VAR PVAL|7 rs9 0 500 A G 400 0.3 20 100 {P}",
     "plink2": f"#CHROM POS ID REF ALT A1 TEST OBS_CT OR LOG(OR)_SE Z_STAT P|7 500 rs9 G A G ADD 99 {OR} 0.1 2 {P}",
     "plink 1.9": f"CHR SNP BP A1 F_A F_U A2 CHISQ P OR|7 rs9 500 G 0.35 0.3 A 4 {P} {OR}",
+    "plink meta-analysis": f"CHR BP SNP A1 A2 N P P(R) OR OR(R) Q I|7 500 rs9 G A 2 {P} 0.5 {OR} 1.1 0.2 40",
+    "GCTA .mlma": f"Chr SNP bp A1 A2 Freq b se p|7 rs9 500 G A 0.3 0.2 0.1 {P}",
     "fastGWA": f"CHR SNP POS A1 A2 N AF1 BETA SE P|7 rs9 500 G A 99 0.3 0.2 0.1 {P}",
     "GCTA .ma": f"SNP A1 A2 freq b se p N|rs9 G A 0.3 0.2 0.1 {P} 99",
     "METAL": f"MarkerName Allele1 Allele2 Freq1 Effect StdErr P-value Direction|rs9 g a 0.3 0.2 0.1 {P} ++",
@@ -37,6 +39,12 @@ MADE_UP = {
     "daner": f"CHR SNP BP A1 A2 FRQ_A_40 FRQ_U_60 OR SE P|7 rs9 500 G A 0.35 0.3 {OR} 0.1 {P}",
     "plain": f"Chromosome Position MarkerName Effect_allele Non_Effect_allele Beta SE Pvalue|7 500 rs9 G A 0.2 0.1 {P}",
 }
+OTHER_LAYOUTS = [
+    ("plink2", f"#CHROM POS ID A1 AX TEST OBS_CT BETA SE T_STAT P|7 500 rs9 G A ADD 99 0.2 0.1 2 {P}"),
+    ("plink2", f"X.CHROM POS ID REF ALT1 A1 TEST OBS_CT OR LOG.OR._SE P|7 500 rs9 G A G ADD 99 {OR} 0.1 {P}"),
+    ("plink 1.9", f"CHR SNP BP A1 C_A C_U A2 CHISQ P OR|7 rs9 500 G 35 30 A 4 {P} {OR}"),
+    ("GEMMA", f"chr rs ps n_mis n_obs allele1 allele0 af beta se p_wald|7 rs9 500 0 99 G A 0.3 0.2 0.1 {P}"),
+]
 
 # The first row of each, as its publisher's notes describe it: ID, effect allele, other allele, effect, frequency.
 PUBLISHED = {
@@ -78,15 +86,16 @@ def opened(tmp_path, text, **columns):
     return open_sumstats(path, columns)
 
 
-@pytest.mark.parametrize("dialect", MADE_UP)
-def test_a_dialect_is_known_by_its_header(tmp_path, dialect):
-    file = opened(tmp_path, MADE_UP[dialect])
-    row = file.read(extras=["p"]).rows.row(0, named=True)
+@pytest.mark.parametrize(("dialect", "text"), [*MADE_UP.items(), *OTHER_LAYOUTS], ids=lambda text: text[:20])
+def test_a_dialect_is_known_by_its_header(tmp_path, dialect, text):
+    file = opened(tmp_path, text)
+    row = file.read(extras=["p", "n"]).rows.row(0, named=True)
+    assert row["n"] in (None, 99, 100, 400, 1000)
     assert (file.dialect.name, row["effect_allele"], row["other_allele"]) == (dialect, "G", "A")
     assert (row["z"], 10 ** -row["neg_log10_p"]) == pytest.approx((2, P), rel=1e-3)
     assert row["beta"] == (None if dialect == "LDSC" else pytest.approx(0.2))
-    assert row["frequency"] == (0.3 if " 0.3" in MADE_UP[dialect] or ":0.3" in MADE_UP[dialect] else None)
-    assert describe_place(row["place"]) == "7:500" if "500" in MADE_UP[dialect] else row["place"] == 0
+    assert row["frequency"] == (0.3 if " 0.3" in text or ":0.3" in text else None)
+    assert describe_place(row["place"]) == "7:500" if "500" in text else row["place"] == 0
     assert row["id"] == ("7:500:A:G" if dialect == "Neale lab" else "rs9")
 
 

@@ -1,5 +1,6 @@
 """The files of the original BADGERS. Its covariance files hold the panel's dosages, so they need no other panel."""
 
+import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,21 +12,24 @@ import polars as pl
 
 from kinlocus import progress
 from kinlocus.errors import InputError
-from kinlocus.io.library.contents import OK, Score, weigh
+from kinlocus.io.library.contents import OK, Score, require_weights, weigh
 from kinlocus.io.library.databases import read_database
 from kinlocus.io.library.panel import Panel
 from kinlocus.io.places import POSITION_BITS, chromosome_number
 from kinlocus.io.sumstats.duplicates import judge_repeats
-from kinlocus.io.table_source import open_bytes, stored_form
+from kinlocus.io.table_source import is_path, open_bytes, stored_form
 from kinlocus.io.tables import read_table
 from kinlocus.parallel import ordered_map
 from kinlocus.scores.genotypes import PanelGenotypes, from_dosages
 
-_DIGIT_OF_LETTER = str.maketrans("ABCDEFGHIJ", "0123456789")
+logger = logging.getLogger(__name__)
+
+_SEPARATOR = re.compile("[,;\t]")
 _HEADING = re.compile(
     r'#.*|sep=.?|"?(trait[ _]?)?(id)?"?\s*[,;\t]\s*"?(trait[ _]?)?(name|description)?"?', re.IGNORECASE
 )
-_TITLE = re.compile(r"(?=.*[ :])[^,;\t]*")
+_IDENTIFIER = re.compile(r"[^\0/]+")
+_DIGIT_OF_LETTER = str.maketrans("ABCDEFGHIJ", "0123456789")
 _VARIANT = ["chromosome", "id", "effect_allele", "other_allele"]
 
 
@@ -36,31 +40,55 @@ class _Trait:
     genotypes: PanelGenotypes
 
 
-def read_trait_list(path: Path) -> list[tuple[str, str]]:
-    """Each ID with its name, which is everything after the first comma, semicolon or tab.
+def read_trait_list(source: Any, databases: Path | None = None) -> list[tuple[str, str]]:
+    """Each ID with its name: from a file, a mapping of ID to name, or the first two columns of a table."""
+    traits = _listed_in_file(Path(source), databases) if is_path(source) else _listed_in_memory(source)
+    if not traits:
+        raise InputError(f"{source if is_path(source) else 'The trait list'} lists no traits.")
+    return [(identifier, name or identifier) for identifier, name in traits]
 
-    Comments, column headings and a title may come first. A title is words without a separator, above named traits.
+
+def _listed_in_memory(source: Any) -> list[tuple[str, str]]:
+    if isinstance(source, Mapping) and all(isinstance(name, str) for name in source.values()):
+        source = {"id": list(source), "name": list(source.values())}
+    table = read_table(source, name="The trait list")
+    ids, names = (table.raw(column) for column in (table.columns * 2)[:2])
+    for row, identifier in enumerate(ids):
+        if not _IDENTIFIER.fullmatch(identifier or ""):
+            raise table.error(ids.name, row, "is no ID. An ID names a file, ID.db.")
+    return list(zip(ids, names, strict=True))
+
+
+def _listed_in_file(path: Path, databases: Path | None) -> list[tuple[str, str]]:
+    """The name is everything after the first comma, semicolon or tab. Comments, headings and titles may come first.
+
+    The original needs a name on every line. So above named traits, a line without one is a title, unless it is the ID
+    of one of the `databases`; or, without those, a single word.
     """
     with open_bytes(stored_form(path), str(path)) as stream:
         lines = [line.strip().rstrip(",;\t") for line in stream.read().decode("utf-8-sig").splitlines()]
     traits: list[tuple[str, str]] = []
-    has_names = any(re.search("[,;\t]", line) for line in lines)
+    has_names = any(map(_SEPARATOR.search, lines))
+    stored = {file.stem for file in databases.glob("*.db")} if databases else None
     for number, line in enumerate(lines, start=1):
-        if not line or (not traits and (_HEADING.fullmatch(line) or (has_names and _TITLE.fullmatch(line)))):
+        if not line or (not traits and _HEADING.fullmatch(line)):
             continue
-        identifier, name, *_ = (part.strip() for part in [*re.split("[,;\t]", line, maxsplit=1), ""])
+        identifier, name, *_ = (part.strip() for part in [*_SEPARATOR.split(line, maxsplit=1), ""])
+        identifier = identifier.strip('"')
+        is_id = not re.search("[ :]", identifier) if stored is None else identifier in stored
+        if not traits and has_names and not name and not is_id:
+            logger.info("%s, line %d: %r is taken for a title.", path, number, line[:60])
+            continue
         if re.fullmatch(r'"([^"]|"")*"', name):
             name = name[1:-1].replace('""', '"')
-        if not re.fullmatch(r"[^\0/]+", identifier := identifier.strip('"')):
+        if not _IDENTIFIER.fullmatch(identifier):
             raise InputError(f"{path}, line {number}: {line[:60]!r} is not `ID,name`. The ID names a file, ID.db.")
-        traits.append((identifier, name or identifier))
-    if not traits:
-        raise InputError(f"{path} lists no traits.")
+        traits.append((identifier, name))
     return traits
 
 
-def read_badgers(databases: Mapping[str, Path], covariance: Path, threads: int) -> tuple[Panel | None, list[Score]]:
-    """The panel that the traits' dosages make up, or None if every trait failed, and a score for each trait."""
+def read_badgers(databases: Mapping[str, Path], covariance: Path, threads: int) -> tuple[Panel, list[Score]]:
+    """The panel that the traits' dosages make up, and a score for each trait. It is an error if all of them fail."""
 
     def read(trait: str) -> _Trait | Score:
         try:
@@ -75,7 +103,7 @@ def read_badgers(databases: Mapping[str, Path], covariance: Path, threads: int) 
             advance(1)
     traits = [result for result in results if isinstance(result, _Trait)]
     if not traits:
-        return None, [result for result in results if isinstance(result, Score)]
+        require_weights([result for result in results if isinstance(result, Score)])
     for trait in traits:
         if trait.genotypes.people != traits[0].genotypes.people:
             first, second = (f"{one.facts['trait']} ({one.genotypes.people})" for one in (traits[0], trait))

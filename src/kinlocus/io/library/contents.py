@@ -11,6 +11,7 @@ from kinlocus.errors import InputError
 from kinlocus.io.library.markers import Contrasts, Markers
 from kinlocus.io.library.panel import Panel
 from kinlocus.io.places import from_places
+from kinlocus.io.sumstats.dialects import STANDARDISED
 from kinlocus.normal_tail import neg_log10_p
 from kinlocus.scores.clumping import block_starts
 from kinlocus.scores.scorer import Scorer, Weights
@@ -140,14 +141,19 @@ class Library:
     def training(self, score: int) -> pl.DataFrame | None:
         """A built score's lead variants as its GWAS has them, for the panel's effect allele, in genome order.
 
-        The columns are `variant` (the index in `panel`), `beta`, `standard_error`, `z`, `neg_log10_p` and `n`.
+        The columns are `variant` (the index in `panel`), `beta`, `standard_error`, `z` and `neg_log10_p`.
         """
         if (z := self.z_of(score)) is None:
             return None
-        (variants, values), facts = self.weights.of(score), self.traits.row(score, named=True)
+        variants, values = self.weights.of(score)
         error = np.divide(values, z, out=np.full(len(z), np.nan), where=z != 0)
         columns = {"variant": variants, "beta": values, "standard_error": error, "z": z, "neg_log10_p": neg_log10_p(z)}
-        return pl.DataFrame(columns).with_columns(n=pl.lit(facts.get("n") or facts.get("median_n"), pl.Float64))
+        return pl.DataFrame(columns)
+
+    def has_unit(self, score: int) -> bool:
+        """Weights from z scores without a sample size are right only up to a factor."""
+        facts = self.traits.row(score, named=True)
+        return facts.get("scale") != STANDARDISED or bool(facts.get("n") or facts.get("median_n"))
 
     def only(self, scores: np.ndarray) -> "Library":
         if np.array_equal(scores, np.arange(len(self.weights))):

@@ -15,10 +15,18 @@ from isal import isal_zlib
 
 from kinlocus import progress
 from kinlocus.errors import InputError
+from kinlocus.io.chromosomes import HUMAN_AUTOSOMES
 from kinlocus.io.genotypes.selection import VariantFilter
 from kinlocus.io.genotypes.source import GenotypeSource, Part
 from kinlocus.io.people import select_people
-from kinlocus.io.places import LANDMARKS, LARGEST_POSITION, POSITION_BITS, chromosome_numbers, to_places
+from kinlocus.io.places import (
+    LANDMARKS,
+    LARGEST_POSITION,
+    POSITION_BITS,
+    chromosome_number,
+    chromosome_numbers,
+    to_places,
+)
 from kinlocus.io.sumstats.harmonise import NAMES, VariantIndex, describe_counts, explain_few_matches, hash_names
 from kinlocus.kernels.packed import PeopleSubset, count_alleles
 from kinlocus.options.library import PanelOptions
@@ -60,6 +68,12 @@ class Panel:
     @property
     def has_positions(self) -> bool:
         return bool(self.places[-1] & LARGEST_POSITION)
+
+    @property
+    def autosomes(self) -> int:
+        """22, or more in a species that has more."""
+        numbers = self.places[self.chromosome_edges[:-1]] >> POSITION_BITS
+        return int(numbers.max(initial=HUMAN_AUTOSOMES, where=numbers < chromosome_number("X")))
 
     @cached_property
     def chromosome_edges(self) -> np.ndarray:

@@ -12,7 +12,7 @@ from kinlocus.io.library.databases import is_database, read_database
 from kinlocus.io.places import known_build, places_in_ids
 from kinlocus.io.sumstats.dialects import ALIASES
 from kinlocus.io.sumstats.reader import name_of
-from kinlocus.io.sumstats.rows import Cells
+from kinlocus.io.sumstats.rows import Cells, Notation
 from kinlocus.io.table_layout import column_key
 from kinlocus.io.table_source import is_path
 from kinlocus.io.tables import Table, open_table
@@ -38,13 +38,13 @@ class WeightsFile:
     """Each set of places that the file gives its rows, with its build where that is stated."""
 
 
-def read_weights(source: Any) -> WeightsFile:
+def read_weights(source: Any, autosomes: int = 22) -> WeightsFile:
     """A PGS Catalog scoring file, a BADGERS or PredictDB database, or a long table."""
     if is_path(source) and is_database(source):
         rows = read_database(source)
         if "trait" not in rows.columns:
             rows = rows.with_columns(trait=pl.lit(source.stem), name=pl.lit(None, pl.String))
-        in_ids = places_in_ids(rows["place_id" if "place_id" in rows.columns else "id"])
+        in_ids = places_in_ids(rows["place_id" if "place_id" in rows.columns else "id"], autosomes)
         return WeightsFile(str(source), rows.with_columns(frequency=pl.lit(None, pl.Float64)), [(None, in_ids)])
     expected = ["trait", "weight", "effect_weight", "effect_allele", "rsid"]
     table = open_table(source, expected=expected, name="The weights").read()
@@ -53,7 +53,7 @@ def read_weights(source: Any) -> WeightsFile:
     if (alleles := table.raw(table.require(*_COLUMNS["effect_allele"]))).has_nulls():
         raise table.error(alleles.name, alleles.is_null().arg_true()[0], "is no allele. Give one or delete the row.")
     columns = {quantity: column_key(found) for quantity, names in _COLUMNS.items() if (found := table.find(*names))}
-    cells = Cells(table, columns)
+    cells = Cells(table, columns, Notation(autosomes))
     ids, other = cells.ids(), cells.alleles("other_allele")
     if table.find("hm_inferOtherAllele"):
         inferred = table.text("hm_inferOtherAllele")
@@ -74,7 +74,7 @@ def read_weights(source: Any) -> WeightsFile:
     )
     places = [(known_build(stated.get("genome_build")), cells.places(ids))]
     if table.find("hm_chr") and table.find("hm_pos"):
-        harmonised = Cells(table, {"chromosome": "hm_chr", "position": "hm_pos"})
+        harmonised = Cells(table, {"chromosome": "hm_chr", "position": "hm_pos"}, Notation(autosomes))
         places.append((known_build(stated.get("HmPOS_build")), harmonised.places(ids)))
     if rows.is_empty():
         raise InputError(f"{table.name} has a header but no weights.")
@@ -85,7 +85,11 @@ def _traits(table: Table) -> pl.Series:
     traits = table.raw("trait")
     if traits.has_nulls():
         raise table.error("trait", traits.is_null().arg_true()[0], "is empty. Name the trait on every row.")
-    # Undoes the apostrophe with which an export keeps a name from running as a formula.
+    return as_named(traits)
+
+
+def as_named(traits: pl.Series) -> pl.Series:
+    """Undoes the apostrophe with which a written table keeps a name from running as a formula."""
     return traits.str.replace(r"^'([=+\-@])", "$1") if traits.str.starts_with("'").any() else traits
 
 

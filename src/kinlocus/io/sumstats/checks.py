@@ -42,6 +42,11 @@ def check_columns(cells: Cells, dialect: Dialect) -> None:
             f"{name}, column {column('p')}: {p[np.abs(p - 0.5).argmax()]:.3g} cannot be a P value. If these are "
             f"-log10 P, add --log10p-column {column('p')}."
         )
+    if len(logs := values("log10p")) and (logs < 0).mean() > 0.1:
+        raise InputError(
+            f"{name}, column {column('log10p')}: {logs.min():.3g} cannot be -log10 P. If these have the effect's sign, "
+            "drop it. Or name a column of P values with --p-column."
+        )
     if not len(betas) + len(ratios) and len(z := values("z")) > 40 and z.min() >= 0 and np.median(z) < 2:
         raise InputError(f"{name}, column {column('z')}: no z is negative. Name a column of signed effects.")
     _check_agreement(cells)

@@ -25,13 +25,13 @@ ALIASES = {
     for quantity, names in {
         "id": "rsid rs_id rsids rs rs_number snp markername markerid marker snpid snp_id id variant_id variant",
         "second_id": "id variant_id",
-        "chromosome": "chromosome chr chrom chr_name",
+        "chromosome": "chromosome chr chrom chr_name x.chrom x.chr",
         "position": "base_pair_location position pos bp ps chr_position",
         "effect_allele": "effect_allele effectallele ea eff_allele tested_allele coded_allele",
         "other_allele": "other_allele otherallele non_effect_allele noneffect_allele nea oa non_coded_allele",
         "beta": "beta b effect effect_size log_odds logor log_or",
         "or": "odds_ratio or hazard_ratio hr",
-        "se": "standard_error se stderr sebeta se_beta log(or)_se",
+        "se": "standard_error se stderr sebeta se_beta log(or)_se log.or._se",
         "lower": "ci_lower l95 or_95l beta_95l",
         "upper": "ci_upper u95 or_95u beta_95u",
         "z": "z zscore z_score z-score z_stat t_stat",
@@ -82,6 +82,14 @@ def _complete_daner(dialect: Dialect, header: Header) -> Dialect:
     return replace(dialect, columns={**dialect.columns, "frequency": found["u"], **sizes})
 
 
+def _complete_plink2(dialect: Dialect, header: Header) -> Dialect:
+    """A1 is REF in some rows and ALT in others."""
+    if not (header.find("ref") and (alt := header.find("alt", "alt1"))):
+        return dialect
+    other = pl.when(pl.col("a1") == pl.col("ref")).then(column_key(alt)).otherwise("ref")
+    return replace(dialect, columns={**dialect.columns, "other_allele": other})
+
+
 def _complete_vcf(dialect: Dialect, header: Header) -> Dialect:
     """Each row's FORMAT says which of the study's fields it has."""
     studies = header.columns[header.columns.index(header.require("format")) + 1 :]
@@ -99,14 +107,9 @@ def _complete_vcf(dialect: Dialect, header: Header) -> Dialect:
 _A1 = {"effect_allele": "a1", "other_allele": "a2"}
 _ALT = {"effect_allele": "alt", "other_allele": "ref"}
 _ALLELE1 = {"effect_allele": "allele1", "other_allele": "allele0", "frequency": "a1freq af"}
-_PLINK2: Columns = {
-    "effect_allele": "a1",
-    "other_allele": pl.when(pl.col("a1") == pl.col("ref")).then("alt").otherwise("ref"),
-    "frequency": "a1_freq",
-    "n": "obs_ct",
-    "test": "test",
-}
+_PLINK2 = {"effect_allele": "a1", "other_allele": "ax omitted", "frequency": "a1_freq", "n": "obs_ct", "test": "test"}
 _PLINK1 = {**_A1, "z": "stat", "n": "nmiss", "test": "test"}
+_PLINK_META = {**_A1, "n": ""}  # its N counts studies
 _SAIGE = {"effect_allele": "allele2", "other_allele": "allele1", "frequency": "af_allele2"}
 _GMMAT = {"effect_allele": "a2 alt", "other_allele": "a1 ref", "frequency": "af"}
 _GMMAT_SCORE: Columns = {**_GMMAT, "beta": _number("score") / _number("var"), "se": _number("var") ** -0.5}
@@ -138,15 +141,21 @@ DIALECTS = (
     Dialect("BOLT-LMM", "allele1 allele0 p_bolt_lmm_inf", {**_ALLELE1, "p": "p_bolt_lmm p_bolt_lmm_inf"}, LINEAR),
     Dialect("BOLT-LMM", "allele1 allele0 p_linreg", {**_ALLELE1, "p": "p_linreg"}, LINEAR),
     Dialect("GEMMA", "rs ps n_miss allele1 allele0", {**_ALLELE1, "p": "p_wald p_lrt p_score"}, LINEAR),
+    Dialect(
+        "GEMMA", "rs ps n_mis n_obs allele1 allele0", {**_ALLELE1, "p": "p_wald p_lrt p_score", "n": "n_obs"}, LINEAR
+    ),
     Dialect("SAIGE", "allele1 allele2 af_allele2 p.value.na", _SAIGE, LOG_ODDS),
     Dialect("SAIGE", "allele1 allele2 af_allele2", _SAIGE),
     Dialect("GMMAT", "snp af score var pval", _GMMAT_SCORE),
     Dialect("GMMAT", "snp af beta se pval converged", _GMMAT),
-    Dialect("plink2", "ref alt a1 obs_ct t_stat", _PLINK2, LINEAR),
-    Dialect("plink2", "ref alt a1 obs_ct z_stat", _PLINK2, LOG_ODDS),
-    Dialect("plink2", "ref alt a1 obs_ct", _PLINK2),
+    Dialect("plink2", "a1 obs_ct t_stat", _PLINK2, LINEAR, complete=_complete_plink2),
+    Dialect("plink2", "a1 obs_ct z_stat", _PLINK2, LOG_ODDS, complete=_complete_plink2),
+    Dialect("plink2", "a1 obs_ct", _PLINK2, complete=_complete_plink2),
+    Dialect("plink 1.9", "snp a1 c_a c_u a2", _A1),
     Dialect("plink 1.9", "snp a1 f_a f_u a2", {**_A1, "frequency": "f_u"}),
     Dialect("plink 1.9", "snp a1 test nmiss stat", _PLINK1),
+    Dialect("plink meta-analysis", "snp n p p(r) q i", _PLINK_META),
+    Dialect("GCTA .mlma", "= chr snp bp a1 a2 freq b se p", {**_A1, "frequency": "freq"}, LINEAR),
     Dialect("fastGWA", "snp a1 a2 af1 converge", {**_A1, "frequency": "af1"}, LOG_ODDS),
     Dialect("fastGWA", "snp a1 a2 af1", {**_A1, "frequency": "af1"}, LINEAR),
     Dialect("GCTA .ma", "= snp a1 a2 freq b se p n", {**_A1, "frequency": "freq"}),
@@ -208,9 +217,8 @@ def are_on_one_scale(scales: Iterable[str | None]) -> bool:
 def refuse_contradiction(header: Header, effect_allele: str) -> None:
     """An option that was meant for one of several files must not reverse the effects of another."""
     dialect = _dialect_of(header)
-    if "effect_allele" in dialect.columns and not _is_one_of(
-        column_key(effect_allele), dialect.columns["effect_allele"]
-    ):
+    own = dialect.columns.get("effect_allele", column_key(header.find(*ALIASES["effect_allele"]) or effect_allele))
+    if not _is_one_of(column_key(effect_allele), own):
         raise InputError(
             f"{header.name} is in the dialect {dialect.name}, where {effect_allele} is not the effect allele. Leave "
             "out --effect-allele-column, and first convert the file that needs it with `kinlocus sumstats`."
@@ -224,7 +232,7 @@ def _dialect_of(header: Header) -> Dialect:
 
 
 def _is_one_of(column: str, source: str | pl.Expr | None) -> bool:
-    return isinstance(source, str) and column in source.split()
+    return isinstance(source, str) and column in (source, *source.split())
 
 
 def _replaced_by(named: Mapping[str, str], only_named: bool) -> list[str]:

@@ -117,11 +117,13 @@ def align(
     as_written: bool = False,
     builds: tuple[str | None, str | None] = (None, None),
     reference: str = "the panel",
+    differing: int = 0,
 ) -> Alignment:
     """`located` also has `frequency`, and the signed `value` by which duplicates are compared.
 
     Rows of each `group`, a column of small integers, may have their own strand, and are no duplicates of others.
-    Rows match by position only if neither the IDs' positions nor the `builds` stated for both sides speak against it.
+    Rows match by position only if neither the IDs' positions nor the `builds` stated for both sides speak against it,
+    and the alleles fit better than by chance. `differing` counts rows with other alleles that `located` leaves out.
     With `as_written`, as in the original BADGERS, rows match by ID alone and all are taken to be on one strand.
     """
     variants, flags = located["variant"].to_numpy(), located["flags"].to_numpy().copy()
@@ -140,6 +142,11 @@ def align(
     in_same_build = bool(in_place > moved) if in_place + moved else None
     if in_same_build is None and all(builds) and builds[0] != builds[1]:
         in_same_build = False
+    if in_same_build is not False and not as_written:
+        differing += counts[UNMATCHED[matching.ALLELES_DIFFER]]
+        if _match_by_chance(having(0, PALINDROMIC | INDEL), having(FLIPPED), differing):
+            in_same_build = False
+            drop(np.flatnonzero(having(IN_PLACE)), NOT_FOUND)
     if as_written or in_same_build is False:
         drop(np.flatnonzero(having(0, BY_ID)), NOT_FOUND)
     if as_written:
@@ -207,6 +214,16 @@ def _read_only(values: np.ndarray) -> np.ndarray:
     view = values.view()
     view.flags.writeable = False
     return view
+
+
+def _match_by_chance(telling: np.ndarray, flipped: np.ndarray, differing: int) -> bool:
+    """On another build, a dense file still has a variant at some of the reference's positions.
+
+    About half of those have alleles that fit, as often on one strand as on the other. A file on mixed strands has the
+    second sign alone, and one with many rare alleles the first.
+    """
+    fitting, reverse = np.count_nonzero(telling), np.count_nonzero(flipped)
+    return bool(min(reverse, fitting - reverse) >= max(0.2 * fitting, 2) and differing >= max(0.4 * fitting, 4))
 
 
 def _strands(telling: np.ndarray, flipped: np.ndarray, groups: np.ndarray | None) -> np.ndarray:

@@ -12,7 +12,6 @@ import polars as pl
 
 from kinlocus.errors import InputError
 from kinlocus.io.ld_scores import LdScores
-from kinlocus.io.sumstats.dialects import STANDARDISED
 from kinlocus.io.sumstats.duplicates import judge_repeats, repeated_rows
 from kinlocus.io.sumstats.harmonise import NOT_FOUND, base_numbers, describe_counts, explain_few_matches
 from kinlocus.io.sumstats.reader import SumstatsFile
@@ -78,7 +77,7 @@ def comparable(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def is_munged(file: SumstatsFile) -> bool:
     """LDSC takes such a file as it is, and filtering twice would lose more variants than filtering once."""
-    return file.dialect.name == "LDSC" and file.dialect.scale == STANDARDISED and not _has_p(file)
+    return file.dialect.name == "LDSC" and file.has_only_z and not _has_p(file)
 
 
 def munge(
@@ -162,7 +161,6 @@ def _spread(rows: pl.DataFrame, kept: np.ndarray, sizes: SampleSizes, length: in
 
 
 def _few_found(file: SumstatsFile, ld: LdScores, found: int) -> InputError:
-    examples = file.read(narrow=lambda rows: rows.head(20)).rows
     known = pl.DataFrame({"id": ld.ids, "place": ld.places}).gather_every(len(ld) // 1000 + 1)
-    cause = explain_few_matches(examples, known, {}, "the LD scores")
+    cause = explain_few_matches(file.examples(), known, {}, "the LD scores")
     return InputError(f"{file.name} has only {found:,} of the {len(ld):,} variants with LD scores. {cause}")

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from kinlocus.errors import InputError
+from kinlocus.io.chromosomes import HUMAN_AUTOSOMES
 from kinlocus.io.places import known_build
 from kinlocus.io.sumstats.checks import check_columns
 from kinlocus.io.sumstats.dialects import (
@@ -26,7 +27,7 @@ from kinlocus.io.sumstats.dialects import (
     refuse_contradiction,
 )
 from kinlocus.io.sumstats.duplicates import CONFLICT
-from kinlocus.io.sumstats.rows import NO_ALLELE, OTHER_TEST, Cells, standardise
+from kinlocus.io.sumstats.rows import NO_ALLELE, OTHER_TEST, Cells, Notation, standardise
 from kinlocus.io.table_source import NamedTable, is_path
 from kinlocus.io.tables import Table, TableFile, open_table
 from kinlocus.normal_tail import neg_log10_p
@@ -84,6 +85,15 @@ class SumstatsFile:
         """Where the dialect or the description tells."""
         return self.dialect.build or known_build(self.description.get("genome_assembly"))
 
+    @property
+    def has_only_z(self) -> bool:
+        """Its effects can then be told only in SDs of the trait, from a sample size."""
+        return self.dialect.scale == STANDARDISED
+
+    def examples(self) -> pl.DataFrame:
+        """Some rows from each part of the file, for a message."""
+        return self.read(narrow=lambda rows: rows.head(20)).rows
+
     def read(
         self,
         *,
@@ -91,17 +101,15 @@ class SumstatsFile:
         narrow: Callable[[pl.DataFrame], pl.DataFrame] | None = None,
         threads: int = 1,
     ) -> Sumstats:
-        """`extras` may hold "p" and "n", which are otherwise read only where z needs them. It may also hold "cases",
+        """`extras` may hold "n", and "p", which is otherwise read only where z needs it. It may also hold "cases",
         "controls", "n_effective" and "info", each of which becomes a column if the file has it.
 
         To save memory, `narrow` maps each batch of usable rows to what is to be kept of it.
         """
-        batches, digits = self._batches(extras)
+        batches = self._batches(extras)
 
         def convert(cells: Cells) -> _Batch:
-            asked = (name for name in _ON_REQUEST if name in extras and name in cells)
-            more = {name: cells.numbers(name) for name in asked}
-            rows = standardise(cells, digits=digits, with_p="p" in extras).with_columns(**more)
+            rows = _with_extras(standardise(cells, with_p="p" in extras), cells)
             batch = _Batch.of(rows, len(cells))
             return replace(batch, rows=narrow(batch.rows)) if narrow else batch
 
@@ -116,9 +124,9 @@ class SumstatsFile:
     ) -> Sumstats:
         """The rows with at most this P. Of the others only P is cast, which is several times as fast as `read`.
 
-        `extras` may hold "n". `also` flags, from a batch's IDs and places, rows that are wanted whatever their P.
+        `extras` are those of `read`. `also` flags, from a batch's IDs and places, rows wanted whatever their P.
         """
-        batches, digits = self._batches(extras)
+        batches = self._batches(extras)
         least, candidates, others, further, count = -math.log10(p_max) - 1e-12, [], [], [], 0
         for cells in batches:
             if also is not None:
@@ -130,7 +138,7 @@ class SumstatsFile:
             others.append(_row_keys(cells)[fails & cells.is_additive().to_numpy() if "test" in cells else fails])
             count += len(cells)
         cells = cells.of(_stacked(candidates))
-        rows, keys = standardise(cells, digits=digits, with_p=True), pl.Series(_row_keys(cells))
+        rows, keys = _with_extras(standardise(cells, with_p=True), cells), pl.Series(_row_keys(cells))
         passes = (rows["neg_log10_p"] >= least).fill_null(True)
         # A variant that is listed twice, once on each side of the threshold, is a conflict like any other.
         failing = pl.Series(np.concatenate([*others, keys.filter(~passes & rows["reason"].is_null()).to_numpy()]))
@@ -140,21 +148,25 @@ class SumstatsFile:
         read = self._join([_Batch.of(rows.filter(passes | rows["reason"].is_not_null()), count)])
         if not any(map(len, further)):
             return read
-        return replace(
-            read, also=_Batch.of(standardise(cells.of(_stacked(further)), digits=digits, with_p=False), 0).rows
-        )
+        return replace(read, also=_Batch.of(standardise(cells.of(_stacked(further)), with_p=False), 0).rows)
 
-    def _batches(self, extras: Collection[str]) -> tuple[Iterator[Cells], bool]:
-        """Checked on a sample of the first, which also tells whether digits stand for bases."""
-        with_n = "n" in extras or self.dialect.scale == STANDARDISED
-        unread = {"n", *_ON_REQUEST} - {*extras, *(("n", "cases", "controls") if with_n else ())}
+    def _batches(self, extras: Collection[str]) -> Iterator[Cells]:
+        """Checked on a sample of the first, which also shows the file's notation."""
+        unread = {"n", *_ON_REQUEST} - set(extras)
         columns = {quantity: source for quantity, source in self.dialect.columns.items() if quantity not in unread}
         needed = [[source] if isinstance(source, str) else source.meta.root_names() for source in columns.values()]
         tables = self.table.batches(list(itertools.chain(*needed)))
-        first = Cells(next(tables), columns, self.autosomes)
-        sample = first.filter(pl.Series(np.arange(len(first)) % (len(first) // _ROWS_CHECKED + 1) == 0))
-        check_columns(sample, self.dialect)
-        return itertools.chain([first], map(first.of, tables)), sample.has_digits_for_bases()
+        first = next(tables)
+        rows = first.filter(np.arange(len(first)) % (len(first) // _ROWS_CHECKED + 1) == 0)
+        notation = Cells(rows, columns, Notation(self.autosomes, self._chromosome_codes())).notation_shown()
+        check_columns(Cells(rows, columns, notation), self.dialect)
+        return (Cells(table, columns, notation) for table in itertools.chain([first], tables))
+
+    def _chromosome_codes(self) -> dict[str, str]:
+        """GWAS-SSF's 25 is MT, where plink's is the pseudoautosomal part of X."""
+        first = max(self.autosomes, HUMAN_AUTOSOMES) + 1
+        is_ssf = self.table.find("base_pair_location") is not None
+        return {str(code): name for code, name in enumerate(["X", "Y", "MT"], first)} if is_ssf else {}
 
     def _join(self, parts: list["_Batch"]) -> Sumstats:
         rows = self._bound_z(pl.concat(part.rows for part in parts), parts)
@@ -171,7 +183,7 @@ class SumstatsFile:
         unbounded = pl.col("z").is_infinite()
         bounded = {
             "z": pl.col("z").sign() * largest,
-            "standard_error": pl.col("beta").abs() / largest,
+            "standard_error": pl.col("standard_error") / largest,
             "neg_log10_p": pl.lit(float(neg_log10_p(np.array(largest))) + 1e-9),
         }
         return rows.with_columns(
@@ -254,19 +266,6 @@ def name_of(source: Any, otherwise: str) -> str:
     return (re.sub(_SUFFIXES, "", Path(source).name, flags=re.IGNORECASE) if is_path(source) else "") or otherwise
 
 
-def distinct_names(files: list[Any], defaults: list[str]) -> list[str]:
-    """A name that several files share is extended by its folder's, or else by its endings."""
-    names = [name_of(file, default) for file, default in zip(files, defaults, strict=True)]
-    for extend in (lambda file, name: f"{file.resolve().parent.name}/{name}", lambda file, name: file.name):
-        longer = [
-            extend(file, name) if is_path(file) and names.count(name) > 1 else name
-            for file, name in zip(files, names, strict=True)
-        ]
-        if len(set(longer)) == len(files):
-            return longer
-    return names
-
-
 def description_of(source: Any) -> dict[str, Any]:
     """What the YAML beside a GWAS-SSF file says. Empty if there is none."""
     if isinstance(source, NamedTable):
@@ -280,6 +279,10 @@ def description_of(source: Any) -> dict[str, Any]:
     except (yaml.YAMLError, ValueError) as error:  # such as a date that does not exist
         raise InputError(f"{path} is not valid YAML ({str(error).splitlines()[0]}). Correct or move it.") from None
     return description if isinstance(description, dict) else {}
+
+
+def _with_extras(rows: pl.DataFrame, cells: Cells) -> pl.DataFrame:
+    return rows.with_columns(**{name: cells.numbers(name) for name in _ON_REQUEST if name in cells})
 
 
 def _stacked(tables: list[Table]) -> Table:

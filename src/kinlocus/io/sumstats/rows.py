@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -40,12 +40,24 @@ _ADDITIVE = r"^ADD(-CONDTL|-WGR.*)?$"
 _DIGIT_BASES = {"1": "A", "2": "C", "3": "G", "4": "T"}
 
 
+@dataclass(frozen=True)
+class Notation:
+    """How a file writes what its header does not explain."""
+
+    autosomes: int = 22
+    chromosome_codes: dict[str, str] = field(default_factory=dict)
+    """Its numbers for X, Y and MT, where they may not be plink's."""
+    digits: bool = False
+    """Whether 1 to 4 stand for A, C, G and T."""
+    divisors: Mapping[str, float] = field(default_factory=dict)
+    """By quantity."""
+
+
 class Cells:
     """A batch's cells by quantity. Nothing is cast until it is asked for."""
 
-    def __init__(self, table: Table, columns: Mapping[str, str | pl.Expr], autosomes: int = 22) -> None:
-        self.table, self._autosomes = table, autosomes
-        self._sources = columns
+    def __init__(self, table: Table, columns: Mapping[str, str | pl.Expr], notation: Notation) -> None:
+        self.table, self._sources, self._notation = table, columns, notation
         keyed = {column_key(column.name): column for column in table.frame}
         named = {name: keyed[source] for name, source in columns.items() if isinstance(source, str)}
         if derived := {name: source for name, source in columns.items() if isinstance(source, pl.Expr)}:
@@ -60,7 +72,7 @@ class Cells:
 
     def of(self, table: Table) -> "Cells":
         """Another batch of the same file."""
-        return Cells(table, self._sources, self._autosomes)
+        return Cells(table, self._sources, self._notation)
 
     def filter(self, rows: pl.Series) -> "Cells":
         return self if rows.all() else self.of(self.table.filter(rows))
@@ -76,9 +88,11 @@ class Cells:
         if quantity not in self or (rows is not None and not rows.any()):
             return self._nulls(pl.Float64)
         if rows is None or rows.all():
-            return self._named.numbers(quantity, strict=False)
-        some = replace(self._named, frame=self.raw(quantity).filter(rows).to_frame())
-        return self._nulls(pl.Float64).scatter(rows.arg_true(), some.numbers(quantity, strict=False))
+            values = self._named.numbers(quantity, strict=False)
+        else:
+            some = replace(self._named, frame=self.raw(quantity).filter(rows).to_frame())
+            values = self._nulls(pl.Float64).scatter(rows.arg_true(), some.numbers(quantity, strict=False))
+        return values / divisor if (divisor := self._notation.divisors.get(quantity)) else values
 
     def is_additive(self) -> pl.Series:
         """plink and regenie also print rows for covariates and for other models."""
@@ -89,19 +103,22 @@ class Cells:
         return ids.fill_null(self.text("second_id")) if ids.has_nulls() and "second_id" in self else ids
 
     def places(self, ids: pl.Series) -> np.ndarray:
+        autosomes, codes = self._notation.autosomes, self._notation.chromosome_codes
         if "chromosome" not in self or "position" not in self:
-            return places_in_ids(ids, self._autosomes)
-        chromosomes = chromosome_numbers(self.raw("chromosome"), self._autosomes)
+            return places_in_ids(ids, autosomes)
+        chromosomes = chromosome_numbers(self.raw("chromosome"), autosomes)
+        if codes and chromosomes.max(initial=0) > autosomes:
+            chromosomes = chromosome_numbers(self.raw("chromosome").replace(codes), autosomes)
         positions, written = self._named.integers("position", strict=False), self.raw("position")
         if positions.null_count() > written.null_count():
             grouped = written.str.extract(r"^(\d{1,3}([,.\s]\d{3})+)$").str.replace_all(r"\D", "")
             positions = grouped.cast(pl.Int64, strict=False).fill_null(positions)
         return to_places(chromosomes, positions)
 
-    def alleles(self, quantity: str, *, digits: bool = False) -> pl.Series:
-        """In upper case. With `digits`, 1 to 4 stand for A, C, G and T."""
+    def alleles(self, quantity: str) -> pl.Series:
+        """As bases, in upper case."""
         alleles = self.raw(quantity)
-        if digits:
+        if self._notation.digits:
             return alleles.replace(_DIGIT_BASES)
         # Most files need no change, and finding that out costs far less than changing case.
         if not alleles.str.join("").cast(pl.Binary).item().translate(None, b"ACGT"):
@@ -116,22 +133,34 @@ class Cells:
         turned = (self.raw("strand").is_in(["-", "rev", "reverse"]) & is_snp).fill_null(False)
         return effect.replace(COMPLEMENTS).zip_with(turned, effect), other.replace(COMPLEMENTS).zip_with(turned, other)
 
-    def has_digits_for_bases(self) -> bool:
-        """plink's 1 and 2 alone are only labels."""
+    def notation_shown(self) -> Notation:
+        """From a sample: digits for bases, frequencies in percent, and log10 P without its minus."""
         seen = {*self.text("effect_allele").unique(), *self.text("other_allele").unique()} - {None}
-        return seen <= _DIGIT_BASES.keys() and bool(seen & {"3", "4"})
+        digits = seen <= _DIGIT_BASES.keys() and bool(seen & {"3", "4"})  # plink's 1 and 2 alone are only labels
+        frequencies, logs = (self.numbers(quantity).drop_nulls().to_numpy() for quantity in ("frequency", "log10p"))
+        divisors = {}
+        if (frequencies > 2).sum() > 0.1 * len(frequencies) + 1 and frequencies.max() <= 100:
+            divisors["frequency"] = 100.0
+        if len(np.unique(logs)) > 2 and logs.max() <= 0:
+            divisors["log10p"] = -1.0
+        return replace(self._notation, digits=digits, divisors=divisors)
 
     def neg_log10_p(self) -> pl.Series:
-        """Infinite for a P of 0, and negative for one outside 0 to 1. One too small for a float keeps its value."""
+        """Infinite for a P of 0, and negative for one outside 0 to 1. One too small for a float keeps its value.
+
+        A bound such as `<2e-16` says as much as a P of 0.
+        """
         values = self.numbers("p")
+        if values.null_count() > self.raw("p").null_count():
+            values = values.set(self.raw("p").str.starts_with("<").fill_null(False) & self.text("p").is_not_null(), 0)
         logs = -values.log10()
         if (values < 1e-300).any():
             tiny = (values < 1e-300).arg_true()
             parts = self.raw("p").gather(tiny).str.replace(",", ".").str.extract_groups(r"^([^eE]+)[eE](.+)$")
             mantissa, exponent = parts.struct.unnest().cast(pl.Float64, strict=False)
             logs = logs.scatter(tiny, (-mantissa.log10() - exponent).fill_null(logs.gather(tiny))).fill_nan(-1.0)
-        if "log10p" in self and logs.has_nulls():
-            logs = logs.fill_null(self.numbers("log10p"))
+        if "log10p" in self and (is_unknown := logs.is_infinite().fill_null(True)).any():
+            logs = self.numbers("log10p", is_unknown).fill_null(logs)
         return logs
 
     def effects(self) -> tuple[pl.Series, pl.Series]:
@@ -159,15 +188,16 @@ class Cells:
         return pl.repeat(None, len(self), dtype=kind, eager=True)
 
 
-def standardise(cells: Cells, *, digits: bool, with_p: bool) -> pl.DataFrame:
+def standardise(cells: Cells, *, with_p: bool) -> pl.DataFrame:
     """One row for each of the batch's, with a `reason` where it is not to be used.
 
-    z is beta / SE, else the file's z, else that of P with beta's sign; it is infinite where only a P of 0 is given.
+    z is beta / SE, else the file's z, else that of P with beta's sign; it is infinite where only a P of 0 is given,
+    and the standard error is then that of a z of 1, for the reader to scale once it has seen every row.
     Unless `with_p`, a P is read only where z needs it, since that saves a third of the casting.
     """
     ids = cells.ids()
     places = cells.places(ids)
-    effect, other = (cells.alleles(quantity, digits=digits) for quantity in ("effect_allele", "other_allele"))
+    effect, other = (cells.alleles(quantity) for quantity in ("effect_allele", "other_allele"))
     effect, other = cells.on_forward_strand(effect, other)
     beta, error = cells.effects()
     has_bad_error = error <= 0
@@ -181,7 +211,8 @@ def standardise(cells: Cells, *, digits: bool, with_p: bool) -> pl.DataFrame:
     completed, logs, exceeds_p = _with_p(cells.filter(checked), beta.filter(checked), z.filter(checked))
     z = z.scatter(at, completed) if z.has_nulls() else z
     if error.has_nulls():
-        error = error.fill_null(_where(beta / z, (beta / z).is_finite() & (beta / z > 0)))
+        implied = beta / z.sign().zip_with(z.is_infinite(), z)
+        error = error.fill_null(_where(implied, implied.is_finite() & (implied > 0)))
     if beta.has_nulls():
         beta = beta.fill_null(z * error)
     faults: list[Any] = [

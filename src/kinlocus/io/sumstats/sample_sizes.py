@@ -43,6 +43,19 @@ class SampleSizes:
         """The size of an equally precise study with as many cases as controls, where that is known."""
         return self.values if self.case_share is None else self.values * 4 * self.case_share * (1 - self.case_share)
 
+    def errors_in_sds(self, variance: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """For a trait of SD 1, at `rows` whose variants have this `variance`. A row without a size gets the median."""
+        sizes = self.values[rows]
+        if np.isnan(sizes).any():
+            sizes = np.where(np.isnan(sizes), typical(self.values), sizes)
+        return (sizes * np.maximum(variance, 1e-300)) ** -0.5
+
+
+def typical(sizes: np.ndarray) -> float:
+    """The median, from a sample if they are many."""
+    known = sizes[~np.isnan(sizes)]
+    return float(np.median(known[:: len(known) // 200_000 + 1]))
+
 
 def sample_sizes(rows: pl.DataFrame, file: SumstatsFile, stated: StatedSize) -> SampleSizes | None:
     """The first that is there: an effective N; cases and controls; N; what is `stated`; what the file's YAML says."""

@@ -14,6 +14,7 @@ from kinlocus.io.sumstats.harmonise import (
     KEPT,
     NAMES,
     UNMATCHED,
+    Alignment,
     VariantIndex,
     align,
     explain_few_matches,
@@ -54,6 +55,8 @@ class VariantUnion:
         self._dosage: np.ndarray | None = None
         self._index: VariantIndex | None = None
         self._order: np.ndarray | None = None
+        self._sizes: list[int] = []
+        """How many variants each file brought."""
 
     def __len__(self) -> int:
         return self.names.height
@@ -92,7 +95,7 @@ class VariantUnion:
         variants, signs = np.full(rows.height, -1, dtype=np.int32), np.ones(rows.height, dtype=np.int8)
         fresh: np.ndarray | slice = slice(None)
         if index is not None:
-            found = align(rows, index, file.name, value="z", builds=(file.build, self.build), reference=_EARLIER)
+            found = self._align(rows, index, file)
             self._check_shared(file, identities, found.counts, rows.height)
             variants[found.rows] = found.variants if self._order is None else self._order[found.variants]
             signs[found.rows] = found.signs
@@ -126,6 +129,17 @@ class VariantUnion:
             dosage = None if self._dosage is None else self._dosage[rows]
             self._index = VariantIndex(keys[:3], keys[3].view(np.int64), dosage)
         return self._index
+
+    def _align(self, rows: pl.DataFrame, index: VariantIndex, file: SumstatsFile) -> Alignment:
+        """The variants that each earlier file brought are on its strand, so they form a group."""
+        group = "origin" if len(self._sizes) > 1 else None
+        if group:
+            origins = np.repeat(np.arange(len(self._sizes), dtype=np.int16), self._sizes)
+            origins = origins if self._order is None else origins[self._order]
+            rows = rows.with_columns(origin=origins.take(rows["variant"].to_numpy(), mode="clip"))
+        return align(
+            rows, index, file.name, value="z", group=group, builds=(file.build, self.build), reference=_EARLIER
+        )
 
     def _check_shared(self, file: SumstatsFile, examples: pl.DataFrame, counts: dict[str, int], rows: int) -> None:
         shared, most = sum(counts.get(label, 0) for label in KEPT.values()), min(rows, len(self))
@@ -162,6 +176,7 @@ class VariantUnion:
 
     def _extend(self, rows: pl.DataFrame) -> None:
         start, end, self._index = len(self), len(self) + rows.height, None
+        self._sizes.append(rows.height)
         if end > self._keys.shape[1]:
             self._keys, earlier = np.empty((4, end * 3 // 2), dtype=np.uint64), self._keys
             self._keys[:, :start] = earlier[:, :start]

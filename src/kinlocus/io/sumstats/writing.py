@@ -5,9 +5,9 @@ import polars as pl
 from kinlocus.io.p_values import with_exact_p
 from kinlocus.io.run_folder import RunFolder, safe_file_name
 from kinlocus.io.spreadsheet import keep_as_text
-from kinlocus.io.ssf import SsfOutput, has_rsids
+from kinlocus.io.ssf import SsfMetadata, SsfOutput, has_rsids
 from kinlocus.io.ssf.reading import as_result_table
-from kinlocus.io.ssf.rows import LOGGED
+from kinlocus.io.ssf.rows import LOGGED, RowRules
 
 NOT_VALID = "%s has no %s, so the table has the columns of GWAS-SSF but is not valid as such."
 
@@ -22,21 +22,30 @@ def what_is_lacking(rows: pl.DataFrame) -> str | None:
     return None if has_bases else "alleles of A, C, G and T"
 
 
-def write_plain(run: RunFolder, name: str, table: pl.DataFrame) -> SsfOutput:
-    """From a frame for the GWAS-SSF writer: the same two tables, with neither index nor YAML."""
-    table = as_result_table(
-        table.with_columns(pl.col("chromosome").replace({"X": "23", "Y": "24", "MT": "25"}).cast(pl.Int64))
-    )
+def write_plain(run: RunFolder, table: pl.DataFrame, metadata: SsfMetadata, autosomes: int) -> SsfOutput:
+    """From a frame for the GWAS-SSF writer: the same two tables, unsorted and with no index.
+
+    Only the YAML tells later commands the build and the scale of the effects.
+    """
+    numbers = RowRules(autosomes=autosomes).chromosome_numbers
+    table = as_result_table(table.with_columns(pl.col("chromosome").replace_strict(numbers, default=None)))
     if has_rsids(table["id"]):
         table = table.insert_column(9, pl.when(pl.col("id").str.contains(r"^rs\d+$")).then("id").alias("rsid"))
     kept = table.filter(pl.col("reason").is_null()).drop("reason")
     dropped = table.filter(pl.col("reason").is_not_null())
-    stem = safe_file_name(name)
+    stem = safe_file_name(metadata.trait)
     for suffix, rows in ((".skipped.tsv.gz", dropped), (".tsv.gz", kept)) if run.path else ():
         with run.write(stem + suffix) as staged, staged.open("wb") as stream:
             _as_text(rows).write_csv(stream, separator="\t", null_value="#NA", compression="gzip", compression_level=1)
     counts = dict(dropped["reason"].value_counts(sort=True).iter_rows())
-    return SsfOutput(run.path and run.path / f"{stem}.tsv.gz", kept.height, counts, lambda: kept, lambda: dropped)
+    path, description = run.path and run.path / f"{stem}.tsv.gz", metadata.description() | {"is_sorted": False}
+    if path is not None:
+        import yaml
+
+        with run.write(f"{path.name}-meta.yaml") as staged:
+            stored = description | {"data_file_name": path.name, "file_type": "non-GWAS-SSF"}
+            staged.write_text(yaml.safe_dump(stored, sort_keys=False, allow_unicode=True), encoding="utf-8")
+    return SsfOutput(path, kept.height, counts, lambda: kept, lambda: dropped, description=description)
 
 
 def _as_text(rows: pl.DataFrame) -> pl.DataFrame:

@@ -9,7 +9,7 @@ import polars as pl
 
 from kinlocus.errors import InputError
 from kinlocus.io.library.badgers import read_badgers, read_trait_list
-from kinlocus.io.library.contents import OK, require_weights
+from kinlocus.io.library.contents import OK
 from kinlocus.io.p_values import with_exact_p
 from kinlocus.io.spreadsheet import keep_as_text
 from kinlocus.io.sumstats.reader import SumstatsFile, open_sumstats
@@ -48,12 +48,11 @@ class BadgersResult(Result):
 @command(BadgersOptions)
 def badgers(options: BadgersOptions) -> BadgersResult:
     """Tests the traits of BADGERS' weight databases against a GWAS, each alone or all in one model."""
-    listed = pl.DataFrame(read_trait_list(Path(options.db_name)), ["trait_id", "trait"], orient="row")
+    folder = Path(options.model_db_path)
+    listed = pl.DataFrame(read_trait_list(options.db_name, folder), ["trait_id", "trait"], orient="row")
     file, threads = _open_gwas(options), thread_count(options.threads)
-    databases = {trait: Path(options.model_db_path, f"{trait}.db") for trait in listed["trait_id"]}
+    databases = {trait: folder / f"{trait}.db" for trait in listed["trait_id"]}
     panel, scores = read_badgers(databases, Path(options.covariance), threads)
-    require_weights(scores)
-    assert panel is not None
     outcome = read_outcome(file, panel, threads=threads, extras=["beta"], as_written=True)
     if not outcome.found:
         raise outcome.too_few_error(panel)

@@ -18,6 +18,7 @@ from kinlocus.workflows.mr.instruments import CANDIDATE_SCHEMA, EXCLUDED, choose
 from kinlocus.workflows.mr.tables import analyse, write_tables
 
 _NO_TRAINING = "the library has no standard errors for this trait. Build it from its GWAS, or use `kinlocus mr`"
+_NO_UNIT = "its GWAS has neither effects nor a sample size. Build it again, with n in the manifest"
 _NO_EFFECTS = "the outcome has neither effects nor a sample size. Give the size with --n"
 
 
@@ -37,8 +38,8 @@ class MrStep:
         names = panel.names.collect() if hits.height else pl.DataFrame()
         for score, trait in hits.select("index", "trait").rows():
             training, threshold = self._library.training(score), self._rule.clump_p1
-            problem = _NO_TRAINING if training is None else None
-            training = pl.DataFrame(schema=CANDIDATE_SCHEMA) if training is None else training
+            problem = _NO_TRAINING if training is None else None if self._library.has_unit(score) else _NO_UNIT
+            training = pl.DataFrame(schema=CANDIDATE_SCHEMA) if training is None or problem else training
             rows = in_panel(training.filter(pl.col("neg_log10_p") >= -np.log10(threshold)), panel, names)
             if rows.is_empty():
                 problem = problem or f"no variant has P at most {threshold:g}"

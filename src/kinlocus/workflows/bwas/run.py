@@ -1,7 +1,6 @@
 """The order of steps in `bwas`, and its result."""
 
 import logging
-from collections import Counter
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,10 @@ from kinlocus.errors import InputError
 from kinlocus.io.library.store import open_library
 from kinlocus.io.p_values import with_exact_p
 from kinlocus.io.run_folder import open_run
-from kinlocus.io.sumstats.reader import distinct_names, named_columns, open_sumstats
+from kinlocus.io.sumstats.reader import named_columns, open_sumstats
 from kinlocus.io.table_source import is_path
 from kinlocus.options.bwas import BwasOptions
-from kinlocus.options.common import as_list, as_names, as_path, as_paths
+from kinlocus.options.common import as_list, as_names, as_paths
 from kinlocus.options.limits import check_limits
 from kinlocus.report.bwas import BwasTables, plots_of, summarise, write_bwas_report
 from kinlocus.report.charts import Plots
@@ -27,6 +26,8 @@ from kinlocus.workflows.bwas import tables
 from kinlocus.workflows.bwas.follow_ups import follow_up
 from kinlocus.workflows.bwas.mr_step import MrStep
 from kinlocus.workflows.bwas.scanner import Scanner, Source
+from kinlocus.workflows.inputs.exclusion import Exclusion
+from kinlocus.workflows.inputs.gwas_files import name_files, require_columns
 from kinlocus.workflows.inputs.score_choice import chosen_scores, score_indices
 
 logger = logging.getLogger(__name__)
@@ -53,9 +54,9 @@ def bwas(options: BwasOptions) -> BwasResult:
     _check(options)
     library = chosen_scores(open_library(options.library), options.traits, options.traits_from)
     named = score_indices(library.traits["trait"], as_names(options.condition), "--condition")
-    studies = _studies(options)
-    inputs = [as_path(region) for region in as_names(options.exclude_region) if as_path(region).is_file()]
-    with open_run("bwas", options, [*inputs, *([options.library] if is_path(options.library) else [])]) as run:
+    studies = _studies(options, library.panel.autosomes)
+    inputs = [*Exclusion(options.exclude_region).files, *filter(is_path, [options.library])]
+    with open_run("bwas", options, inputs) as run:
         scanner, mr = Scanner(library, options), MrStep(library, options)
         parts, failures = [], {}
         with progress.track("Scanning outcomes", len(studies)) as advance:
@@ -109,7 +110,7 @@ def _check(options: BwasOptions) -> None:
         raise InputError("--overlap-traits names the scores of a declaration. Add --overlap present or absent.")
 
 
-def _studies(options: BwasOptions) -> list[list[Source]]:
+def _studies(options: BwasOptions, autosomes: int) -> list[list[Source]]:
     """Each outcome, followed by its replications. Every header is checked before any file is read."""
     outcomes, replications = as_paths(options.sumstats), as_paths(options.replication)
     given = [*outcomes, *replications]
@@ -117,9 +118,8 @@ def _studies(options: BwasOptions) -> list[list[Source]]:
         raise InputError(
             f"--sumstats has {len(outcomes)} files and --replication {len(replications)}. Give one for each."
         )
-    for flag, values in (("--outcome-name", as_names(options.outcome_name)), ("--n", as_list(options.n))):
-        if len(values) not in (0, len(given)):
-            raise InputError(f"{flag} has {len(values)} values for {len(given)} files. Give one for each, in order.")
+    if len(sizes := as_list(options.n) or [None] * len(given)) != len(given):
+        raise InputError(f"--n has {len(sizes)} values for {len(given)} files. Give one for each, in order.")
     declared = as_list(options.overlap) or ["check"]
     if len(declared) not in (1, len(given)):
         raise InputError(f"--overlap has {len(declared)} values for {len(given)} files. Give one, or one for each.")
@@ -128,19 +128,13 @@ def _studies(options: BwasOptions) -> list[list[Source]]:
         for role, files in (("outcome", outcomes), ("replication", replications))
         for number in range(len(files))
     ]
-    names = as_names(options.outcome_name) or distinct_names(given, defaults)
-    if len(set(names)) < len(names):
-        raise InputError(
-            f"Two files are named {Counter(names).most_common(1)[0][0]!r}. Give each file once, or use --outcome-name."
-        )
-    columns, sizes = named_columns(options), as_list(options.n) or [None] * len(given)
+    names, columns = name_files(given, options.outcome_name, defaults, "--outcome-name"), named_columns(options)
+    required = columns if len(given) == 1 else {}
     sources = [
-        Source(name, open_sumstats(file, columns if len(given) == 1 else {}, if_present=columns, name=name), *told)
+        Source(name, open_sumstats(file, required, if_present=columns, name=name, autosomes=autosomes), *told)
         for name, file, *told in zip(names, given, sizes, declared * (len(given) // len(declared)), strict=True)
     ]
-    for column in columns.values():
-        if not any(source.file.table.find(column) for source in sources):
-            sources[0].file.table.require(column)
+    require_columns([source.file for source in sources], columns)
     studies = [sources[first :: len(outcomes)] for first in range(len(outcomes))]
     for study in studies:
         tables.check_scales(study, options)

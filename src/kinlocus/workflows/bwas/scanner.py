@@ -8,7 +8,7 @@ import numpy as np
 from kinlocus.errors import InputError
 from kinlocus.io.library.contents import OK, Library
 from kinlocus.io.places import POSITION_BITS
-from kinlocus.io.regions import is_named, make_blocks, read_bed, read_region, split_regions, within
+from kinlocus.io.regions import is_named, make_blocks, read_bed, within
 from kinlocus.io.sumstats.reader import SumstatsFile
 from kinlocus.options.bwas import BwasOptions
 from kinlocus.options.common import as_names, as_path
@@ -17,6 +17,8 @@ from kinlocus.scores.association import Association
 from kinlocus.scores.overlap import WITHHELD
 from kinlocus.scores.scorer import Blocks, Scorer
 from kinlocus.workflows.bwas.overlap import Finding, OverlapCheck
+from kinlocus.workflows.inputs.exclusion import Exclusion
+from kinlocus.workflows.inputs.independence import sample_of, warn_of_shared_people
 from kinlocus.workflows.inputs.outcome import Outcome, read_outcome
 from kinlocus.workflows.inputs.score_choice import score_indices
 
@@ -80,9 +82,9 @@ class Scanner:
     def __init__(self, library: Library, options: BwasOptions) -> None:
         self.library, self._options, self._threads = library, options, thread_count(options.threads)
         panel = library.panel
-        self._regions = split_regions(as_names(options.exclude_region))
+        self._exclusion = Exclusion(options.exclude_region)
         self._block_intervals = None if options.blocks is None else read_bed(as_path(options.blocks))
-        has_coordinates = options.blocks is not None or not all(map(is_named, self._regions))
+        has_coordinates = options.blocks is not None or not all(map(is_named, self._exclusion.regions))
         if has_coordinates and options.build and panel.build not in (None, options.build):
             raise InputError(
                 f"--build is {options.build}, but the library is on {panel.build}. Give regions and blocks on "
@@ -113,6 +115,9 @@ class Scanner:
                 raise outcome.too_few_error(panel)
             if outcome.in_same_build is False:
                 logger.info("%s is on another genome build, so it was matched by ID alone.", outcome.file.name)
+        if len(sources) > 1:
+            z = np.array([outcome.values["z"][sample_of(len(panel))] for outcome in outcomes])
+            warn_of_shared_people([source.name for source in sources], z)
         layout = self._layout or self._lay_out_from(outcomes)
         return [self._test(source, outcome, layout) for source, outcome in zip(sources, outcomes, strict=True)]
 
@@ -153,7 +158,7 @@ class Scanner:
             if usable.any() and (not known.any() or (given == places).sum() > (usable & known).sum() / 2):
                 places, build = np.where(usable & ~known, given, places), build or outcome.file.build
         if not (places > origins).any():
-            if self._regions or self._block_intervals is not None:
+            if self._exclusion or self._block_intervals is not None:
                 raise InputError(
                     f"Neither the library nor {outcomes[0].file.name} has positions, so --exclude-region and --blocks "
                     "cannot be applied. Use summary statistics with positions, or import the weights with --bfile."
@@ -164,9 +169,9 @@ class Scanner:
     def _lay_out(self, places: np.ndarray, build: str | None) -> Layout:
         edges = self.library.panel.chromosome_edges
         blocks, names = make_blocks(places, edges, self.library.block_starts, self._block_intervals)
-        if not self._regions:
+        if not self._exclusion:
             return Layout(blocks, names, None)
-        intervals = np.concatenate([read_region(region, build) for region in self._regions])
+        intervals = self._exclusion.intervals(build)
         excluded = within(places, intervals)
         logger.info("--exclude-region leaves out %s of the library's variants.", f"{np.count_nonzero(excluded):,}")
         # A variant of unknown position may lie in any region of its chromosome.

@@ -1,1 +1,1 @@
-"""What the commands on summary statistics share: their GWAS files, and a choice of scores."""
+"""What the commands on summary statistics share: their GWAS files, excluded regions and a choice of scores."""

@@ -12,6 +12,7 @@ from kinlocus.io.library.markers import MARKER_COLUMNS, Markers
 from kinlocus.io.library.panel import Panel
 from kinlocus.io.sumstats.harmonise import align, describe_counts
 from kinlocus.io.sumstats.reader import SumstatsFile
+from kinlocus.io.sumstats.sample_sizes import SIZE_EXTRAS, StatedSize, sample_sizes, typical
 from kinlocus.parallel import ordered_map
 
 logger = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ class Outcome:
     """For each of the library's variants and its effect allele: `z`, `standard_error`, and any of `beta` and `place`
     that were asked for. NaN, or a place of 0, where the outcome lacks it."""
     n: float | None
-    """The median sample size, where it was read."""
+    """The median sample size, where it was read: the effective one, where cases are counted."""
     found: int
     counts: dict[str, int]
     """Every row of the file, by what became of it."""
@@ -32,10 +33,9 @@ class Outcome:
     contrasts: np.ndarray | None
     """At the markers, if any were given."""
 
-    def too_few_error(self, panel: Panel) -> InputError:
-        examples = self.file.read(narrow=lambda rows: rows.head(20)).rows
-        cause = panel.explain_few_matches(examples, self.counts, "the library")
-        return InputError(f"{self.file.name} has only {self.found:,} of the library's {len(panel):,} variants. {cause}")
+    def too_few_error(self, panel: Panel, whose: str = "the library") -> InputError:
+        cause = panel.explain_few_matches(self.file.examples(), self.counts, whose)
+        return InputError(f"{self.file.name} has only {self.found:,} of {whose}'s {len(panel):,} variants. {cause}")
 
 
 def read_outcome(
@@ -52,13 +52,14 @@ def read_outcome(
     columns = ["z", "standard_error", *(name for name in ("beta", "place") if name in extras)]
     index, at_markers = panel.index, []
     sieve = markers and markers.sieve
+    of_size = SIZE_EXTRAS if "n" in extras or file.has_only_z else ()
 
     def narrow(rows: pl.DataFrame) -> pl.DataFrame:
         if sieve:
             at_markers.append(rows.select(MARKER_COLUMNS).filter(sieve(rows["id"], rows["place"].to_numpy())))
-        return index.locate(rows).select("variant", "flags", "frequency", "n", *columns)
+        return index.locate(rows).select("variant", "flags", "frequency", *columns, *(c for c in of_size if c in rows))
 
-    read = file.read(extras=extras, narrow=narrow, threads=threads)
+    read = file.read(extras=of_size, narrow=narrow, threads=threads)
     alignment = align(read.rows, index, file.name, value="z", as_written=as_written, builds=(file.build, panel.build))
     dropped = read.dropped_counts()
     counts = alignment.counts | {reason: count + alignment.counts.get(reason, 0) for reason, count in dropped.items()}
@@ -75,8 +76,10 @@ def read_outcome(
         return values
 
     values = dict(zip(columns, ordered_map(spread, columns, threads), strict=True))
-    if not read.rows["standard_error"].count() and (n or read.rows["n"].count()):
-        values["standard_error"] = 1 / np.sqrt((n or spread("n")) * np.maximum(panel.genotypes.variance, 1e-300))
-    n = n or read.rows["n"].gather_every(len(kept) // 100_000 + 1).median()  # type: ignore[assignment]
+    if (of_size or n) and (sizes := sample_sizes(read.rows, file, StatedSize(n, replaces=True))):
+        n = typical(sizes.effective)
+        if not read.rows["standard_error"].count():
+            variance = panel.genotypes.variance[alignment.variants]
+            values["standard_error"][alignment.variants] = sizes.errors_in_sds(variance, alignment.rows)
     contrasts = markers.contrasts(pl.concat(at_markers), (file.build, panel.build)) if markers else None
     return Outcome(file, values, n, len(alignment.variants), counts, alignment.in_same_build, contrasts)

@@ -7,6 +7,7 @@ import polars as pl
 
 from kinlocus.errors import InputError
 from kinlocus.io.library.contents import OK, Library
+from kinlocus.io.library.weights import as_named
 from kinlocus.io.tables import read_table
 from kinlocus.options.common import FileOrData, Names, as_names
 
@@ -14,12 +15,14 @@ from kinlocus.options.common import FileOrData, Names, as_names
 def chosen_scores(library: Library, names: Names | None, traits_from: FileOrData | None) -> Library:
     traits, wanted = library.traits, as_names(names)
     if traits_from is not None:
+        if hasattr(traits_from, "associations"):  # a result of bwas, whose last word is its meta-analysis
+            traits_from = traits_from.associations if traits_from.meta is None else traits_from.meta
         table = read_table(traits_from, expected=["trait"], name="--traits-from")
         if table.find("significant"):
             table = table.filter(table.raw("significant").str.to_lowercase() == "true")
         if not len(table):
             raise InputError(f"{table.name} lists no trait, or none that is significant.")
-        wanted += table.raw("trait").drop_nulls().to_list()
+        wanted += as_named(table.raw("trait")).drop_nulls().to_list()
     library = library.only((traits["status"] == OK).arg_true().to_numpy())
     return library.only(np.sort(score_indices(library.traits["trait"], wanted, "--traits"))) if wanted else library
 

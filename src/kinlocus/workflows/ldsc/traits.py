@@ -13,15 +13,15 @@ import polars as pl
 from kinlocus import progress
 from kinlocus.errors import InputError
 from kinlocus.io.ld_scores import read_ld_scores
-from kinlocus.io.regions import read_region, split_regions, within
+from kinlocus.io.regions import within
 from kinlocus.io.run_folder import RunFolder
 from kinlocus.io.sumstats.munging import Filters, Munged, munge
-from kinlocus.options.common import as_names, as_path
 from kinlocus.options.ldsc import RegressionOptions
 from kinlocus.options.limits import check_limits
 from kinlocus.parallel import ordered_map, thread_count
 from kinlocus.scores.ldsc import Design, liability_factor
 from kinlocus.workflows.api.result import Result, written_to
+from kinlocus.workflows.inputs.exclusion import Exclusion
 from kinlocus.workflows.inputs.gwas_files import GwasFile, open_gwas_files
 
 logger = logging.getLogger(__name__)
@@ -87,10 +87,9 @@ class Traits:
         self.files, paths = open_gwas_files(options, _PER_TRAIT)
         self.threads, self._options = thread_count(options.threads), options
         self.ld = read_ld_scores(options, m=options.m, autosomes=options.autosome_num, threads=self.threads)
-        regions = split_regions(as_names(options.exclude_region))
-        self.inputs: list[Path] = [*paths, *self.ld.paths, *filter(Path.is_file, map(as_path, regions))]
-        intervals = [read_region(region, options.build) for region in regions]
-        excluded = within(self.ld.places, np.concatenate(intervals)) if intervals else None
+        exclusion = Exclusion(options.exclude_region)
+        self.inputs: list[Path] = [*paths, *self.ld.paths, *exclusion.files]
+        excluded = within(self.ld.places, exclusion.intervals(options.build)) if exclusion else None
         self._filters = Filters(options.maf_min, options.info_min, options.n_min, excluded)
         self.failures: dict[str, str] = {}
         self._counts: dict[str, dict[str, int]] = {}

@@ -13,13 +13,14 @@ from kinlocus import progress
 from kinlocus.errors import InputError
 from kinlocus.io.genotypes import open_genotypes
 from kinlocus.io.library.badgers import read_badgers, read_trait_list
-from kinlocus.io.library.contents import OK, Score, require_weights, weigh
+from kinlocus.io.library.contents import OK, Score, weigh
 from kinlocus.io.library.databases import is_database
+from kinlocus.io.library.manifest import names_tables
 from kinlocus.io.library.panel import Panel, read_panel
 from kinlocus.io.library.weights import WeightsFile, read_weights
 from kinlocus.io.sumstats.harmonise import VariantIndex, align, describe_counts
 from kinlocus.io.sumstats.reader import name_of
-from kinlocus.io.table_source import is_path
+from kinlocus.io.table_source import NamedTable, is_path
 from kinlocus.kernels.matching import NOT_FOUND
 from kinlocus.options.common import as_paths
 from kinlocus.options.library import LibraryImportOptions
@@ -35,8 +36,8 @@ _IN_A_FOLDER = ("*.db", "*.txt", "*.txt.gz", "*.tsv", "*.tsv.gz")
 @command(LibraryImportOptions)
 def library_import(options: LibraryImportOptions) -> LibraryResult:
     """Makes a library from ready weights, or adds them to one."""
-    sources = [file for source in as_paths(options.weights) for file in _files(source)]
-    names = dict(read_trait_list(Path(options.names))) if options.names else {}
+    sources = [file for source in as_paths(options.weights) for file in _sources(source)]
+    names = {} if options.names is None else dict(read_trait_list(options.names))
     has_panel = any((options.bfile, options.pfile, options.vcf, options.bgen, options.genotypes is not None))
     if has_panel and options.covariance:
         raise InputError("Give either a panel or --covariance, whose files stand in for one.")
@@ -47,7 +48,7 @@ def library_import(options: LibraryImportOptions) -> LibraryResult:
             panel, scores = _from_badgers(sources, options)
         else:
             panel = read_panel(genotypes, options, run.path)
-            scores = _from_files(sources, panel, thread_count(options.threads))
+            scores = _from_files(sources, panel, options)
         update = LibraryUpdate(run, panel, earlier, options)
         for index, score in enumerate(scores):
             trait = score.facts["trait"]
@@ -63,7 +64,10 @@ def library_import(options: LibraryImportOptions) -> LibraryResult:
         return update.commit(scores)
 
 
-def _files(source: Any) -> list[Any]:
+def _sources(source: Any) -> list[Any]:
+    """The files of a folder, or the tables of a mapping that names them."""
+    if names_tables(source):
+        return [NamedTable(str(name), table) for name, table in source.items()]
     if not is_path(source):
         return [source]
     if not source.exists():
@@ -94,18 +98,15 @@ def _from_badgers(sources: list[Any], options: LibraryImportOptions) -> tuple[Pa
         raise InputError(
             "Two databases have the same name, which is the trait's ID. Rename one with its covariance files."
         )
-    panel, scores = read_badgers(databases, folder, thread_count(options.threads))
-    require_weights(scores)
-    assert panel is not None
-    return panel, scores
+    return read_badgers(databases, folder, thread_count(options.threads))
 
 
-def _from_files(sources: list[Any], panel: Panel, threads: int) -> list[Score]:
-    index = panel.index
+def _from_files(sources: list[Any], panel: Panel, options: LibraryImportOptions) -> list[Score]:
+    index, threads = panel.index, thread_count(options.threads)
 
     def read(source: Any) -> list[Score]:
         try:
-            return _match(read_weights(source), panel, index)
+            return _match(read_weights(source, options.autosome_num), panel, index)
         except InputError as error:
             return [Score.failed({"trait": name_of(source, "weights")}, error)]
 

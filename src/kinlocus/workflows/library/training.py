@@ -19,7 +19,7 @@ from kinlocus.io.sumstats.harmonise import NOT_FOUND, align
 from kinlocus.io.sumstats.munging import munge
 from kinlocus.io.sumstats.reader import SumstatsFile, named_columns, open_sumstats
 from kinlocus.io.sumstats.rows import z_from_p
-from kinlocus.io.sumstats.sample_sizes import StatedSize
+from kinlocus.io.sumstats.sample_sizes import SIZE_EXTRAS, SampleSizes, sample_sizes, typical
 from kinlocus.normal_tail import size_of_z
 from kinlocus.options.library import LibraryBuildOptions
 from kinlocus.scores.clumping import clump
@@ -49,7 +49,9 @@ class Trainer:
         options, facts = self.options, {}
         try:
             columns = named_columns(options)
-            file = open_sumstats(entry.path, entry.columns, if_present=columns, autosomes=options.autosome_num)
+            file = open_sumstats(
+                entry.source, entry.columns, if_present=columns, name=entry.trait, autosomes=options.autosome_num
+            )
             if self.ld is not None:
                 facts = _heritability(file, entry, self.ld)
                 if options.heritability_p < 1 and not facts["h2_p"] < options.heritability_p:
@@ -61,7 +63,8 @@ class Trainer:
 
     def _clumped(self, file: SumstatsFile, entry: Entry) -> Score:
         panel, markers, p_max = self.panel, self.markers, self.options.clump_p1
-        read = file.read_significant(p_max, extras=() if entry.n else ("n",), also=markers.sieve if markers else None)
+        extras = SIZE_EXTRAS if file.has_only_z or not entry.size.n else ()
+        read = file.read_significant(p_max, extras=extras, also=markers.sieve if markers else None)
         if read.rows.is_empty():
             raise InputError(f"{file.name} has no variant with P at most {p_max:g}.")
         located = panel.index.locate(read.rows)
@@ -72,7 +75,8 @@ class Trainer:
             raise InputError(f"{file.name}: only {found} are in the panel. {cause}")
         order = np.argsort(alignment.variants)
         rows = located.filter(alignment.rows)[order]
-        score = self._leads(rows, alignment.variants[order], alignment.signs[order], entry.n)
+        sizes = sample_sizes(rows, file, entry.size) if extras else None
+        score = self._leads(rows, alignment.variants[order], alignment.signs[order], sizes)
         absent = located.filter(~alignment.rows & (located["neg_log10_p"] > rows["neg_log10_p"].max()).to_numpy())
         contrasts = markers.contrasts(read.also, (file.build, panel.build)) if markers else np.empty((2, 0))
         facts = {
@@ -86,12 +90,12 @@ class Trainer:
             "top_variant_lost": _name_of_strongest(absent),
             "dialect": file.dialect.name,
             "scale": file.dialect.scale,
-            "median_n": rows["n"].median(),
+            "median_n": rows["n"].median() or (sizes and typical(sizes.values)),
             "total_weight": float(score.values**2 @ panel.genotypes.variance[score.variants]),
         }
         return replace(score, facts=facts, contrasts=to_bytes(contrasts) if facts["n_marker_pairs"] else None)
 
-    def _leads(self, rows: pl.DataFrame, variants: np.ndarray, signs: np.ndarray, n: float | None) -> Score:
+    def _leads(self, rows: pl.DataFrame, variants: np.ndarray, signs: np.ndarray, sizes: SampleSizes | None) -> Score:
         """`rows` are the significant ones, at the panel's ascending `variants`."""
         options, z = self.options, rows["z"].to_numpy() * signs
         genotypes, places = self.panel.genotypes.take(variants), self.panel.places[variants]
@@ -100,7 +104,7 @@ class Trainer:
         leads = clump(genotypes, places, rows["neg_log10_p"].to_numpy(), z, radius=rule.radius, r2=rule.r2)
         weights = rows["beta"].to_numpy() * signs
         if not rows["beta"].count():
-            weights = z / np.sqrt(rows["n"].fill_null(rows["n"].median() or n or 1).to_numpy() * genotypes.variance)
+            weights = z * (sizes.errors_in_sds(genotypes.variance) if sizes else genotypes.variance**-0.5)
         kept = (leads == np.arange(len(leads))) & ~np.isnan(weights)
         per_z = np.divide(weights * np.sqrt(genotypes.variance), z, out=np.zeros(len(z)), where=z != 0)
         gains = per_z * slopes_of_leads(genotypes, places, z_from_p(rows) * signs, leads, rule)
@@ -109,7 +113,7 @@ class Trainer:
 
 def _heritability(file: SumstatsFile, entry: Entry, ld: LdScores) -> dict[str, Any]:
     """P is one-sided, since heritability is not negative."""
-    munged = munge(file, ld, size=StatedSize(n=entry.n))
+    munged = munge(file, ld, size=entry.size)
     rows = munged.present
     fit = heritability(ld.design.take(rows), munged.z[rows], munged.n[rows])
     p = float(ndtr(-fit.estimate / fit.standard_error)) if fit.standard_error > 0 else 1.0

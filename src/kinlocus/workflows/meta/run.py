@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 import polars as pl
@@ -26,13 +25,13 @@ from kinlocus.workflows.api.command import command
 from kinlocus.workflows.api.result import written_to
 from kinlocus.workflows.api.table_result import TableResult
 from kinlocus.workflows.inputs.gwas_files import GwasFile, open_gwas_files
+from kinlocus.workflows.inputs.independence import FEWEST_COMPARED, sample_of, warn_of_shared_people
 from kinlocus.workflows.meta.studies import EFFECTIVE_N, ERROR, TOTAL_N, Study, StudyReader, Z, gather
 from kinlocus.workflows.meta.table import MetaTable
 
 logger = logging.getLogger(__name__)
 
-_VARIANTS_COMPARED, _FEWEST_COMPARED = 20_000, 100
-_OTHER_UNIT, _SAME_PEOPLE = 1.6, 0.9
+_OTHER_UNIT = 1.6
 
 
 @dataclass(frozen=True, repr=False)
@@ -122,7 +121,7 @@ def _scale(files: list[SumstatsFile], options: MetaOptions) -> str:
 
 def _compare(studies: list[Study], count: int, options: MetaOptions) -> None:
     """Warns of what no header shows: effects in different units, and the same people twice."""
-    sample = np.arange(0, count, count // _VARIANTS_COMPARED + 1)
+    sample = sample_of(count)
     z, errors, total, effective = (
         gather(studies, name, sample, len(sample)) for name in (Z, ERROR, TOTAL_N, EFFECTIVE_N)
     )
@@ -130,34 +129,19 @@ def _compare(studies: list[Study], count: int, options: MetaOptions) -> None:
     units = errors * np.sqrt(effective if all(EFFECTIVE_N in study.values for study in studies) else total)
     for at, study in enumerate(studies[1:], start=1) if options.method != "sample-size" else ():
         ratios = (units[at] / units[0])[~np.isnan(units[at] * units[0] * z[at] * z[0])]
-        if len(ratios) >= _FEWEST_COMPARED and not 1 / _OTHER_UNIT < (ratio := np.median(ratios)) < _OTHER_UNIT:
+        if len(ratios) >= FEWEST_COMPARED and not 1 / _OTHER_UNIT < (ratio := np.median(ratios)) < _OTHER_UNIT:
             logger.warning(
                 "For its sample size, %s has standard errors %.2g times those of %s. Unless their shares of cases "
                 "differ, the effects are in different units, and only --method sample-size is valid.",
                 *(study.name, ratio, studies[0].name),
             )
-    present, z = (~np.isnan(z)).astype(float), np.nan_to_num(z)
-    shared, products, squares = present @ present.T, z @ z.T, np.square(z) @ present.T
-    for one, other in combinations(range(len(studies)), 2):
-        scale = np.sqrt(squares[one, other] * squares[other, one])
-        if shared[one, other] >= _FEWEST_COMPARED and abs(products[one, other]) > _SAME_PEOPLE * scale:
-            logger.warning(
-                "The z scores of %s and %s have a correlation of %.2f. If they share people, P is too small.",
-                *(studies[one].name, studies[other].name, products[one, other] / scale),
-            )
+    warn_of_shared_people([study.name for study in studies], z)
 
 
 def _write(
     run: RunFolder, studies: list[Study], union: VariantUnion, scale: str, options: MetaOptions
 ) -> tuple[SsfOutput, MetaDigest]:
     table, digest, threads = MetaTable(studies, union, options), MetaDigest(), thread_count(options.threads)
-    if table.lacking:
-        logger.warning(NOT_VALID, "The meta-analysis", table.lacking)
-        frames = list(ordered_map(table.frame, table.batches, threads))
-        for frame in frames:
-            digest.merge(MetaDigest.of(frame))
-        whole = pl.concat(frames).fill_nan(None).with_columns(pl.col("^n$").round().cast(pl.Int64))
-        return write_plain(run, options.name, whole), digest
     sizes = [study.n for study in studies if study.n is not None]
     metadata = SsfMetadata(
         trait=options.name,
@@ -165,6 +149,13 @@ def _write(
         sample_size=round(sum(sizes)) if len(sizes) == len(studies) else None,
         notes=f"Meta-analysis ({options.method}) of {', '.join(study.name for study in studies)}. {SCALE_NOTE}{scale}.",
     )
+    if table.lacking:
+        logger.warning(NOT_VALID, "The meta-analysis", table.lacking)
+        frames = list(ordered_map(table.frame, table.batches, threads))
+        for frame in frames:
+            digest.merge(MetaDigest.of(frame))
+        whole = pl.concat(frames).fill_nan(None).with_columns(pl.col("^n$").round().cast(pl.Int64))
+        return write_plain(run, whole, metadata, options.autosome_num), digest
     optional = ["effect_allele_frequency", *(["beta", "standard_error"] if options.method == "sample-size" else [])]
     rules = {"rsids": union.names["id"].str.starts_with("rs").any(), "autosomes": options.autosome_num}
     writer = open_writer(run, options.name, metadata, parquet=options.parquet, may_be_missing=optional, **rules)

@@ -12,7 +12,7 @@ from kinlocus.errors import InputError
 from kinlocus.io.library.panel import spill
 from kinlocus.io.sumstats.harmonise import describe_counts
 from kinlocus.io.sumstats.rows import z_from_p
-from kinlocus.io.sumstats.sample_sizes import SIZE_EXTRAS, SampleSizes, no_sample_size, sample_sizes
+from kinlocus.io.sumstats.sample_sizes import SIZE_EXTRAS, SampleSizes, no_sample_size, sample_sizes, typical
 from kinlocus.io.sumstats.union import Joined, VariantUnion
 from kinlocus.options.meta import MetaOptions
 from kinlocus.parallel import ordered_map, thread_count
@@ -74,12 +74,10 @@ class StudyReader:
             logger.warning("%s has no imputation quality, so --info-min does not apply to it.", file.name)
         if options.maf_min is not None and "frequency" not in file.dialect.columns:
             logger.warning("%s has no allele frequency, so --maf-min does not apply to it.", file.name)
-        # Where P is 0 and there is no standard error, the reader derives one from beta once it has seen every row.
-        keeps_beta = not self._by_size and "se" not in file.dialect.columns
-        unneeded = ["neg_log10_p", "info", *["beta"] * (not keeps_beta), *["standard_error"] * self._by_size]
+        unneeded = ["neg_log10_p", "info", "beta", *["standard_error"] * self._by_size]
 
         def narrow(rows: pl.DataFrame) -> pl.DataFrame:
-            for reason, fails in self._filters(rows, keeps_beta).items():
+            for reason, fails in self._filters(rows).items():
                 if (failed := rows.select(fails.fill_null(False)).to_series()).any():
                     rows = rows.filter(~failed)
                     filtered.append((reason, int(failed.sum())))
@@ -95,7 +93,7 @@ class StudyReader:
             raise no_sample_size(file)
         return self._study(source, joined, sizes, dict(counts))
 
-    def _filters(self, rows: pl.DataFrame, keeps_beta: bool) -> dict[str, pl.Expr]:
+    def _filters(self, rows: pl.DataFrame) -> dict[str, pl.Expr]:
         options, filters = self._options, {}
         if options.maf_min is not None:
             frequency = pl.col("frequency")
@@ -105,9 +103,7 @@ class StudyReader:
         if options.info_min is not None and "info" in rows:
             filters[f"INFO under {options.info_min:g}"] = pl.col("info") < options.info_min
         if not self._by_size and rows["standard_error"].has_nulls():
-            filters["no standard error"] = pl.col("standard_error").is_null() & ~(
-                pl.col("z").is_infinite() & keeps_beta
-            )
+            filters["no standard error"] = pl.col("standard_error").is_null()
         return filters
 
     def _study(self, source: GwasFile, joined: Joined, sizes: SampleSizes | None, counts: dict[str, int]) -> Study:
@@ -143,7 +139,7 @@ class StudyReader:
             return values
 
         values = dict(zip(columns, map(self._hold, ordered_map(spread, columns, self._threads)), strict=True))
-        n = float(np.nanmedian(columns[TOTAL_N][:: len(z) // 200_000 + 1])) if sizes else None
+        n = typical(columns[TOTAL_N]) if sizes else None
         share = sizes.case_share if sizes and not sizes.is_effective else None
         return Study(source.name, source.opened().dialect.name, values, inflation, n, share, counts, int(used.sum()))
 

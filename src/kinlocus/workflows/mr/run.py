@@ -11,10 +11,10 @@ from kinlocus.errors import InputError
 from kinlocus.io.genotypes import open_genotypes
 from kinlocus.io.instruments import Pair, read_instruments
 from kinlocus.io.library.panel import Panel
-from kinlocus.io.regions import read_region, split_regions, within
+from kinlocus.io.regions import within
 from kinlocus.io.run_folder import open_run
 from kinlocus.io.sumstats.harmonise import align
-from kinlocus.options.common import as_list, as_names, as_path, flag_of
+from kinlocus.options.common import as_list, flag_of
 from kinlocus.options.genotypes import GENOTYPE_SOURCES
 from kinlocus.options.limits import CLUMP_LIMITS, check_limits
 from kinlocus.options.mr import MrOptions
@@ -23,6 +23,7 @@ from kinlocus.report.mr import IVW, UNCHECKED, MrTables, summarise, write_mr_rep
 from kinlocus.scores.meta import POOLED
 from kinlocus.workflows.api.command import command
 from kinlocus.workflows.api.result import Result, written_to
+from kinlocus.workflows.inputs.exclusion import Exclusion
 from kinlocus.workflows.mr.instruments import EXCLUDED, NOT_IN_PANEL, choose, pooled
 from kinlocus.workflows.mr.panel import read_panel_at
 from kinlocus.workflows.mr.studies import Studies
@@ -67,17 +68,16 @@ def mr(options: MrOptions) -> MrResult:
     _check(options, has_panel)
     studies = Studies(options) if options.harmonised is None else None
     source = open_genotypes(options, build=options.build) if has_panel else None
-    regions = split_regions(as_names(options.exclude_region))
-    inputs = [*(source.paths if source else []), *(path for path in map(as_path, regions) if path.is_file())]
-    with open_run("mr", options, inputs) as run:
+    exclusion = Exclusion(options.exclude_region)
+    with open_run("mr", options, [*(source.paths if source else []), *exclusion.files]) as run:
         pairs = [] if studies else read_instruments(options)
         variants = studies.read_exposures() if studies else [pair.rows for pair in pairs]
         panel = read_panel_at(source, variants, options, run.path) if source else None
-        intervals = [read_region(region, panel.build if panel else options.build) for region in regions]
+        intervals = exclusion.intervals(panel.build if panel else options.build) if exclusion else None
         if panel:
             pairs = studies.pairs(panel) if studies else [_in_panel(pair, panel) for pair in pairs]
-        if intervals:
-            pairs = [_outside(pair, np.concatenate(intervals)) for pair in pairs]
+        if intervals is not None:
+            pairs = [_outside(pair, intervals) for pair in pairs]
         if options.meta:
             pairs = _with_meta_analyses(pairs)
         if studies and panel:
@@ -91,7 +91,7 @@ def mr(options: MrOptions) -> MrResult:
         write_tables(run, result)
         rule = options.rule() if studies else None
         run.record(counts={"pairs": len(pairs)}, instruments=rule and vars(rule), failures=result.failures)
-        write_mr_report(run, result, rule, regions, result._failed)
+        write_mr_report(run, result, rule, exclusion.regions, result._failed)
     return result
 
 

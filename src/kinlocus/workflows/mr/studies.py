@@ -13,13 +13,15 @@ import polars as pl
 from kinlocus.errors import InputError
 from kinlocus.io.instruments import EXPOSURE, OUTCOME, Pair
 from kinlocus.io.library.panel import Panel
-from kinlocus.io.sumstats.dialects import LINEAR_BINARY, STANDARDISED
+from kinlocus.io.sumstats.dialects import are_on_one_scale
 from kinlocus.io.sumstats.harmonise import KEPT, NOT_FOUND, align
-from kinlocus.io.sumstats.reader import SumstatsFile, name_of, named_columns, open_sumstats
+from kinlocus.io.sumstats.reader import SumstatsFile, named_columns, open_sumstats
+from kinlocus.io.sumstats.sample_sizes import SIZE_EXTRAS, StatedSize, sample_sizes
 from kinlocus.io.table_source import is_path
-from kinlocus.options.common import as_list, as_names, as_paths
+from kinlocus.options.common import as_list, as_paths
 from kinlocus.options.mr import MrOptions
 from kinlocus.parallel import thread_count
+from kinlocus.workflows.inputs.gwas_files import name_files, require_columns
 from kinlocus.workflows.inputs.outcome import read_outcome
 from kinlocus.workflows.mr.instruments import NOT_IN_PANEL, in_panel, with_outcome
 
@@ -44,17 +46,13 @@ class Studies:
         self._options = options
         self._exposures, self._outcomes = _open(options, EXPOSURE), _open(options, OUTCOME)
         self.failures: dict[str, str] = {}
-        files = [study.file for study in (*self._exposures, *self._outcomes)]
-        for column in named_columns(options).values():
-            if not any(file.table.find(column) for file in files):
-                files[0].table.require(column)
+        require_columns([study.file for study in (*self._exposures, *self._outcomes)], named_columns(options))
         paths = [
             Path(path).resolve() for path in (*as_paths(options.exposure), *as_paths(options.outcome)) if is_path(path)
         ]
         if len(set(paths)) < len(paths):
             raise InputError(f"{Counter(paths).most_common(1)[0][0]} is given twice. Each file must be another study.")
-        scales = {study.file.dialect.scale for study in self._outcomes}
-        if options.meta and len(scales) > 1 and (len(scales - {None}) > 1 or scales & {LINEAR_BINARY, STANDARDISED}):
+        if options.meta and not are_on_one_scale(study.file.dialect.scale for study in self._outcomes):
             listed = "; ".join(f"{one.name}: {one.file.dialect.scale or 'not stated'}" for one in self._outcomes)
             raise InputError(f"Effects on different scales cannot be pooled ({listed}). Leave out --meta.")
 
@@ -84,7 +82,7 @@ class Studies:
 
     def _read_exposure(self, study: _Study) -> _Study:
         file, threshold = study.file, self._options.rule().clump_p1
-        read = file.read_significant(threshold)
+        read = file.read_significant(threshold, extras=SIZE_EXTRAS if file.has_only_z else ())
         if read.rows.is_empty():
             raise InputError(
                 f"{file.name} has no variant with P at most {threshold:g}, and so no instrument. A higher --clump-p1 "
@@ -100,10 +98,9 @@ class Studies:
             raise InputError(f"{file.name}: none of its associated variants is in the panel. {cause}")
         rows = located.filter(alignment.rows)
         if not rows["standard_error"].count():
-            if not (study.n or rows["n"].count()):
+            if (sizes := sample_sizes(rows, file, StatedSize(study.n, replaces=True))) is None:
                 raise InputError(f"{file.name} has neither effects nor a sample size. Give the size with --exposure-n.")
-            sizes = study.n or rows["n"].fill_null(rows["n"].median()).to_numpy()
-            rows = rows.with_columns(standard_error=(sizes * panel.genotypes.variance[alignment.variants]) ** -0.5)
+            rows = rows.with_columns(standard_error=sizes.errors_in_sds(panel.genotypes.variance[alignment.variants]))
         rows = rows.with_columns(beta=pl.col("z") * pl.col("standard_error") * pl.Series(alignment.signs))
         lost = {
             NOT_IN_PANEL if reason == NOT_FOUND else reason: count
@@ -119,9 +116,7 @@ class Studies:
         outcome = read_outcome(study.file, panel, threads=thread_count(self._options.threads), n=study.n)
         z, errors = outcome.values["z"], outcome.values["standard_error"]
         if not outcome.found:
-            examples = study.file.read(narrow=lambda rows: rows.head(20)).rows
-            cause = panel.explain_few_matches(examples, outcome.counts, "the panel")
-            raise InputError(f"{study.file.name} has none of the panel's variants. {cause}")
+            raise outcome.too_few_error(panel, "the panel")
         if np.isnan(z * errors).all():
             raise InputError(
                 f"{study.file.name} has neither effects nor a sample size. Give the size with --outcome-n."
@@ -131,16 +126,13 @@ class Studies:
 
 
 def _open(options: MrOptions, side: str) -> list[_Study]:
-    files, names = as_paths(getattr(options, side)), as_names(getattr(options, f"{side}_name"))
-    sizes = as_list(getattr(options, f"{side}_n"))
-    for flag, values in ((f"--{side}-name", names), (f"--{side}-n", sizes)):
-        if len(values) not in (0, len(files)):
-            raise InputError(f"{flag} has {len(values)} values for {len(files)} files. Give one for each, in order.")
+    files, sizes = as_paths(getattr(options, side)), as_list(getattr(options, f"{side}_n"))
+    if len(sizes) not in (0, len(files)):
+        raise InputError(f"--{side}-n has {len(sizes)} values for {len(files)} files. Give one for each, in order.")
     if not all(size > 0 for size in sizes):
         raise InputError(f"--{side}-n is {' '.join(map(str, sizes))}. Give sample sizes above 0.")
-    names = names or [name_of(file, f"{side}_{at + 1}" if files[1:] else side) for at, file in enumerate(files)]
-    if len(set(names)) < len(names):
-        raise InputError(f"Two {side}s are named {Counter(names).most_common(1)[0][0]!r}. Use --{side}-name.")
+    defaults = [f"{side}_{at + 1}" if files[1:] else side for at in range(len(files))]
+    names = name_files(files, getattr(options, f"{side}_name"), defaults, f"--{side}-name")
     columns = named_columns(options)
     return [
         _Study(name, open_sumstats(file, {}, if_present=columns, name=name, autosomes=options.autosome_num), n)

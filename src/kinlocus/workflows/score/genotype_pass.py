@@ -20,7 +20,7 @@ from kinlocus.io.genotypes.sites import as_sites, part_size
 from kinlocus.io.genotypes.source import FEMALE, Block, GenotypeSource, Part
 from kinlocus.io.library.contents import Library
 from kinlocus.io.sumstats.harmonise import UNMATCHED, Alignment, align
-from kinlocus.kernels.matching import SWAPPED
+from kinlocus.kernels.matching import ALLELES_DIFFER, SWAPPED
 from kinlocus.kernels.packed import PeopleSubset, count_alleles
 from kinlocus.options.genotypes import VariantFilterOptions
 from kinlocus.options.score import ScoreOptions
@@ -31,6 +31,7 @@ from kinlocus.scores.cohort import ScoreSums, Terms
 _ENOUGH_PEOPLE = 50
 """For an allele frequency, as in plink2."""
 _EXAMPLES = 20
+_NO_ALLELE = ["0", "."]
 _SCHEMA = {
     **{"part": pl.Int32, "variant": pl.Int32, "flags": pl.UInt8, "sign": pl.Int8, "frequency": pl.Float64},
     **{"is_called": pl.Boolean, "is_haploid": pl.Boolean, "is_on_y": pl.Boolean},
@@ -69,8 +70,8 @@ class ScorePass:
         """Afterwards the sums hold each weight times its sign and the dosage of the cohort's effect allele."""
         with track("Scoring", None) as advance:
             rows = pl.concat([pl.DataFrame(schema=_SCHEMA), *self._add(enumerate(self._parts()), None, advance)])
-        alignment = self._align(rows)
         unmatched = {reason: sum(int(some[-code]) for some in self._unmatched) for code, reason in UNMATCHED.items()}
+        alignment = self._align(rows, unmatched[UNMATCHED[ALLELES_DIFFER]])
         counts = Counter(alignment.counts) + Counter(unmatched)
         signs = np.zeros(rows.height, np.int8)
         signs[alignment.rows] = alignment.signs
@@ -86,14 +87,26 @@ class ScorePass:
 
     def _parts(self) -> Iterator[Part]:
         def wanted(variants: pl.DataFrame) -> np.ndarray:
-            sites, chosen = as_sites(variants, self._options.autosome_num), self._filter.wanted(variants)
-            found = self._index.locate(sites)["variant"].to_numpy()
+            sites, chosen = self._locate(variants), self._filter.wanted(variants)
+            found = sites["variant"].to_numpy()
             self._unmatched.append(np.bincount(-found[chosen & (found < 0)], minlength=4))
             if self._examples.is_empty():
                 self._examples = sites.head(_EXAMPLES)
             return chosen & (found >= 0)
 
         return self._source.parts(part_size(self._source), wanted)
+
+    def _locate(self, variants: pl.DataFrame) -> pl.DataFrame:
+        """An allele that nobody carries may be written 0 or a dot. Such a variant is found by its other allele."""
+        sites = as_sites(variants, self._options.autosome_num)
+        lacks_effect, lacks_other = (sites[name].is_in(_NO_ALLELE) for name in ("effect_allele", "other_allele"))
+        if not (is_lone := lacks_effect ^ lacks_other).any():
+            return self._index.locate(sites)
+        lone = sites.with_columns(
+            effect_allele=sites["other_allele"].zip_with(lacks_effect, sites["effect_allele"]),
+            other_allele=sites["other_allele"].set(is_lone, None),
+        )
+        return self._index.locate(lone).with_columns(pl.col("flags") ^ lacks_effect.cast(pl.UInt8) * SWAPPED)
 
     def _add(
         self,
@@ -120,7 +133,7 @@ class ScorePass:
 
     def _describe(self, number: int, block: Block) -> tuple[pl.DataFrame, np.ndarray]:
         """The block's matches, and what a missing call counts in each."""
-        located = self._index.locate(as_sites(block.variants, self._options.autosome_num))
+        located = self._locate(block.variants)
         counts = count_alleles(block.genotypes, self._people)
         is_complete, filler = counts.called == len(self._people), np.zeros(located.height)
         if not is_complete.all():
@@ -156,7 +169,7 @@ class ScorePass:
                 yield sums, sums.terms(block.genotypes, variants, own, filler)
                 left = np.delete(left, firsts)
 
-    def _align(self, rows: pl.DataFrame) -> Alignment:
+    def _align(self, rows: pl.DataFrame, differing: int) -> Alignment:
         """Two rows for one variant are copies if their frequencies are the same."""
         is_telling = pl.col("is_called") & (len(self._people) >= _ENOUGH_PEOPLE)
         located = rows.select(
@@ -164,7 +177,7 @@ class ScorePass:
         )
         builds = (self._options.build, self._library.panel.build)
         try:
-            return align(located, self._index, "The genotypes", value="value", builds=builds)
+            return align(located, self._index, "The genotypes", value="value", builds=builds, differing=differing)
         except InputError as error:
             raise InputError(
                 f"{str(error).split('. ')[0]}. The alleles of the genotypes or of the library's panel are probably "

@@ -1,0 +1,190 @@
+"""One command's output as another's input, and one study in several forms."""
+
+import numpy as np
+import polars as pl
+import pytest
+from score_study import Study, flip, read, save
+
+import kinlocus
+from kinlocus.errors import InputError
+
+STUDY = Study.draw(seed=3)
+COUNT, ROW = STUDY.variants.height, pl.int_range(pl.len())
+RNG = np.random.default_rng(4)
+WEIGHTS, Z = RNG.normal(size=(2, COUNT)), 2.5 * RNG.normal(size=COUNT)
+GWAS, OTHER = STUDY.sumstats(Z), STUDY.sumstats(0.2 * Z + RNG.normal(size=COUNT))
+ONLY_Z = GWAS.select("id", "effect_allele", "other_allele", z=Z)
+PANEL = {"genotypes": (STUDY.dosages.T, [f"p{at}" for at in range(STUDY.dosages.shape[1])], STUDY.variants)}
+LOOSE = {"clump_p1": 0.01, "clump_r2": 0.1, "clump_kb": 1000}
+
+
+@pytest.fixture(scope="module")
+def library():
+    return kinlocus.library_import(weights=STUDY.weights(WEIGHTS, ["a", "-b"]), **PANEL)
+
+
+def scanned(library, sumstats, **options):
+    return kinlocus.bwas(library=library, sumstats=sumstats, **options).associations.sort("trait", descending=True)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        GWAS.drop("p").with_columns(log10p=GWAS["p"].log10()),
+        GWAS.drop("se").with_columns(p=0.0, log10p=-GWAS["p"].log10()),
+        GWAS.with_columns(pl.col("eaf") * 100),
+    ],
+    ids=["log10 P", "P of 0 beside its logarithm", "percentages"],
+)
+def test_other_notations_give_the_same_results(library, table):
+    assert scanned(library, table)["z"].to_list() == pytest.approx(STUDY.z(WEIGHTS, Z))
+    converted = kinlocus.sumstats(table).results
+    assert converted["p_value"].to_list() == pytest.approx(GWAS["p"].to_list())
+    assert converted["effect_allele_frequency"].to_list() == pytest.approx(GWAS["eaf"].to_list())
+
+
+def test_a_signed_logarithm_of_p_is_refused(library):
+    with pytest.raises(InputError, match="effect's sign"):
+        scanned(library, GWAS.drop("p").with_columns(log10p=-GWAS["p"].log10() * np.sign(Z)))
+
+
+def test_a_bound_on_p_keeps_the_strongest_rows(library):
+    bounded = pl.when(pl.col("p") < 1e-6).then(pl.lit("< 1e-06")).otherwise(pl.col("p").cast(pl.String))
+    limit = np.abs(Z[GWAS["p"].to_numpy() >= 1e-6]).max()
+    found = scanned(library, GWAS.drop("se").with_columns(p=bounded))
+    assert found["z"].to_list() == pytest.approx(STUDY.z(WEIGHTS, Z.clip(-limit, limit)))
+
+
+def test_an_option_for_one_file_cannot_reverse_another(library):
+    first = GWAS.rename({"effect_allele": "ALT", "other_allele": "REF"})
+    second = OTHER.with_columns(ALT="other_allele", REF="effect_allele").drop("other_allele")
+    with pytest.raises(InputError, match="ALT is not the effect allele"):
+        scanned(library, [first, second], effect_allele_column="ALT")
+
+
+def test_positions_on_another_build_do_not_match_by_chance():
+    """Nothing names the build, and the file has an unrelated SNP at a seventh of the panel's positions."""
+    strangers = flip(OTHER, ROW % 3 == 0)[np.random.default_rng(1).permutation(COUNT)].with_columns(
+        *OTHER.select("chromosome", "position")
+    )
+    strangers = strangers.with_columns(pl.col("position") + (ROW % 7 > 0)).drop("id", "eaf")
+    with pytest.raises(InputError, match="has only 0 of"):
+        kinlocus.mr(exposure=GWAS, outcome=strangers, **LOOSE, **PANEL)
+    mixed = flip(OTHER, ROW % 3 == 0).drop("id")
+    assert kinlocus.mr(exposure=GWAS, outcome=mixed, **LOOSE, **PANEL).ivw["effect"][0] == pytest.approx(0.2, abs=0.06)
+
+
+def test_lifted_ids_name_the_new_places(tmp_path):
+    """Each variant moves to where the next but three was, which has the same alleles."""
+    chains = (
+        f"chain 1 chr{n} 90000000 + 0 60000000 chr{n} 90000000 + 800000 60800000 {n}\n60000000\n\n" for n in (1, 6, 19)
+    )
+    (tmp_path / "a.chain").write_text("".join(chains))
+    named = pl.format("{}:{}:{}:{}", "chromosome", "position", "other_allele", "effect_allele")
+    moved = Study(STUDY.variants.with_columns(pl.col("position") + 800_000).with_columns(id=named), STUDY.dosages)
+    library = kinlocus.library_import(weights=moved.weights(WEIGHTS), bfile=moved.write(tmp_path / "panel"))
+    lifted = kinlocus.sumstats(GWAS.with_columns(id=named), chain=tmp_path / "a.chain", build="GRCh38")
+    assert lifted.results["id"].to_list() == moved.variants["id"].to_list()
+    assert scanned(library, lifted)["z"].to_list() == pytest.approx(STUDY.z(WEIGHTS, Z)[::-1])
+
+
+def test_gwas_ssf_keeps_its_mitochondrial_variants(tmp_path):
+    table = GWAS[:4].with_columns(chromosome=pl.Series(["22", "X", "Y", "MT"]))
+    once = kinlocus.sumstats(table, out=tmp_path)
+    assert kinlocus.sumstats(once.path).results["chromosome"].to_list() == [22, 23, 24, 25]
+
+
+def test_a_species_with_more_autosomes_matches_by_position():
+    cattle = Study(STUDY.variants.with_columns(pl.col("chromosome").replace({"6": "23", "19": "29"})), STUDY.dosages)
+    weights = cattle.variants.drop("id").with_columns(weight=WEIGHTS[0])
+    panel = (*PANEL["genotypes"][:2], cattle.variants)
+    library = kinlocus.library_import(weights=weights, genotypes=panel, autosome_num=29)
+    converted = kinlocus.sumstats(cattle.sumstats(Z).drop("id"), autosome_num=29)
+    assert scanned(library, converted).select("n_variants", "z").row(0) == pytest.approx(
+        (COUNT, cattle.z(WEIGHTS[0], Z))
+    )
+
+
+@pytest.mark.parametrize("is_written", [False, True])
+def test_a_table_without_positions_keeps_its_scale(library, tmp_path, is_written):
+    table = ONLY_Z.with_columns(n=10_000)
+    converted = kinlocus.sumstats(table, out=tmp_path if is_written else None)
+    assert scanned(library, converted)["effect"].to_list() == pytest.approx(scanned(library, table)["effect"].to_list())
+    with pytest.raises(InputError, match="different scales"):
+        kinlocus.bwas(library=library, sumstats=converted, replication=OTHER, n=[10_000, 10_000])
+
+
+def test_pooling_by_size_counts_cases_as_meta_does(library):
+    rare, even = GWAS.with_columns(n_case=1000, n_control=99_000), OTHER.with_columns(n_case=5000, n_control=5000)
+    pooled = kinlocus.bwas(library=library, sumstats=rare, replication=even, meta_weights="sample-size").meta
+    first = scanned(library, kinlocus.meta(sumstats=[rare, even], method="sample-size"))
+    assert pooled.sort("trait", descending=True)["z"].to_list() == pytest.approx(first["z"].to_list())
+
+
+def test_a_replication_that_repeats_the_outcome_is_named(library, caplog):
+    kinlocus.bwas(library=library, sumstats=GWAS, replication=OTHER)
+    assert "share people" not in caplog.text
+    kinlocus.bwas(library=library, sumstats=GWAS, replication=STUDY.sumstats(1.2 * Z))
+    assert "correlation of 1.00" in caplog.text
+
+
+def test_a_scan_chooses_the_scores_of_the_next_command(library, tmp_path):
+    found = kinlocus.bwas(library=library, sumstats=STUDY.sumstats(WEIGHTS[1]), out=tmp_path)
+    for source in (found, tmp_path / "associations.tsv"):
+        assert kinlocus.score(library=library, traits_from=source, **PANEL).scores.columns[2:] == ["-b"]
+
+
+def test_instruments_from_z_scores_need_a_size(tmp_path):
+    """The true effect is 0.2 SD per SD."""
+    path, panel = save(ONLY_Z, tmp_path / "z.tsv"), {"bfile": STUDY.write(tmp_path / "panel")}
+
+    def estimate(**sizes):
+        manifest = pl.DataFrame({"trait": ["z"], "path": [str(path)]}).with_columns(**sizes)
+        built = kinlocus.library_build(manifest=manifest, out=tmp_path / "library", **panel)
+        return kinlocus.bwas(library=built, sumstats=OTHER, mr_preset="paper").mr.estimates.row(0, named=True)
+
+    assert "neither effects nor a sample size" in estimate()["status"]
+    alone = kinlocus.mr(exposure=path, outcome=OTHER, exposure_n=10_000, preset="paper", **panel).ivw["effect"][0]
+    assert estimate(n_cases=4000, n_controls=6000)["effect"] == pytest.approx(alone)
+    assert alone == pytest.approx(0.2, abs=0.06)
+
+
+def test_a_size_for_each_file_beats_the_manifests_counts(tmp_path):
+    paths = [str(save(table, tmp_path / f"{at}.tsv")) for at, table in enumerate((GWAS, OTHER))]
+    manifest = pl.DataFrame({"trait": ["a", "b"], "path": paths, "n_cases": 100, "n_controls": 900})
+    assert kinlocus.meta(manifest=manifest, n=[5000, float("nan")]).studies["n"].to_list() == [5000, 1000]
+
+
+def test_a_t_snps_follow_the_strand_of_the_file_that_brought_them():
+    """The second file is on the other strand, and alone has brought a few variants when the third is read."""
+    rest = ROW >= COUNT - 30
+    studies = [table.drop("eaf") for table in (OTHER, GWAS, GWAS)]
+    found = kinlocus.meta(sumstats=[studies[0].filter(~rest), flip(studies[1]), studies[2]]).results[-30:]
+    assert set(found["direction"]) == {"?++", "?--"}
+
+
+def test_an_allele_that_nobody_carries_may_be_unnamed(library):
+    dosages, variants = STUDY.dosages[:, :10].copy(), STUDY.variants
+    dosages[1::7], dosages[2::7] = 0, 2
+    unnamed = variants.with_columns(
+        effect_allele=pl.when(ROW % 7 == 1).then(pl.lit("0")).otherwise("effect_allele"),
+        other_allele=pl.when(ROW % 7 == 2).then(pl.lit(".")).otherwise("other_allele"),
+    )
+    found = kinlocus.score(library=library, genotypes=(dosages.T, list("abcdefghij"), unnamed))
+    assert found.scores["a"].to_list() == pytest.approx(WEIGHTS[0] @ dosages)
+
+
+def test_tables_in_memory_build_the_library_of_their_files(tmp_path, monkeypatch):
+    files = [save(table, tmp_path / f"{name}.tsv") for name, table in (("a", GWAS), ("b", OTHER))]
+    expected = kinlocus.library_build(sumstats=files, **PANEL).weights
+    monkeypatch.chdir(tmp_path)
+    for given in ({"manifest": {"a": GWAS, "b": files[1]}}, {"sumstats": {"a": kinlocus.sumstats(GWAS), "b": OTHER}}):
+        assert kinlocus.library_build(**given, **PANEL).weights.equals(expected)
+    assert sorted(tmp_path.iterdir()) == files
+    for _ in range(2):
+        kinlocus.library_build(sumstats={"a": GWAS}, out="library", **PANEL)
+    with pytest.raises(InputError, match="already has the trait 'a'"):
+        kinlocus.library_build(sumstats={"a": OTHER}, out="library", **PANEL)
+    named = {name: expected.filter(trait=name).drop("trait") for name in "ab"}
+    kinlocus.library_import(weights=named, names={"a": "Height"}, out="imported", **PANEL)
+    assert read("imported/traits.tsv").select("trait", "name").rows() == [("a", "Height"), ("b", None)]
