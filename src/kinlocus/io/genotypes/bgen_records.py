@@ -1,8 +1,9 @@
-"""The header and records of a BGEN file. The bgen library skips zlib's checksum, and holds the GIL."""
+"""The header and records of a BGEN file. The bgen library skips zlib's checksum, and so reads damage as genotypes."""
 
 import struct
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -12,6 +13,7 @@ from isal import isal_zlib
 from kinlocus.errors import InputError
 
 _ZLIB, _ZSTD = 1, 2
+_FEWEST_PEOPLE_FOR_THREADS = 2000
 _SHORT, _LONG = struct.Struct("<H").unpack, struct.Struct("<I").unpack
 _DAMAGE = (struct.error, ValueError, MemoryError, isal_zlib.error, zstandard.ZstdError)
 
@@ -39,6 +41,8 @@ class BgenFile:
             if self._compression > _ZSTD or self.layout not in (1, 2):
                 raise ValueError
             self.ids = self._read_ids(file) if flags >> 31 else None
+        # Over short records, threads would spend longer passing the GIL than decoding.
+        self._turn = threading.Lock() if self.person_count < _FEWEST_PEOPLE_FOR_THREADS else nullcontext()
 
     def _read_ids(self, file: IO[bytes]) -> list[str]:
         if struct.unpack("<2I", file.read(8))[1] != self.person_count:
@@ -54,7 +58,7 @@ class BgenFile:
             file.seek(self._start)
             for first in range(0, self.variant_count, size):
                 stop = min(first + size, self.variant_count)
-                with self._reading(f"one of its variants {first + 1:,} to {stop:,}"):
+                with self._turn, self._reading(f"one of its variants {first + 1:,} to {stop:,}"):
                     records = [self._next_record(file) for _ in range(first, stop)]
                 yield records
             if surplus := self._size - file.tell():
@@ -105,7 +109,7 @@ class BgenFile:
                 raise self.damage_in(record)
             return data
 
-        with self.path.open("rb") as file:
+        with self._turn, self.path.open("rb") as file:
             yield read
 
     def damage_in(self, record: Record) -> InputError:
