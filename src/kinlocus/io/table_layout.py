@@ -135,7 +135,8 @@ class _Reading:
             if (count := len(keys.intersection(map(column_key, cells))))
             and (self._fits(index) or (_filled(cells) >= self._usually_filled - 1 and index >= self._body_start))
         }
-        return max(found, key=lambda index: (self._fits(index), found[index]), default=None)
+        # A row may hold one name by chance, as the N of plink2's FIRTH? does, below a header with a blank cell.
+        return max(found, key=lambda index: (found[index] > 2, self._fits(index), found[index]), default=None)
 
     def _fits(self, index: int) -> bool:
         cells = self.rows[index]

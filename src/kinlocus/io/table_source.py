@@ -141,6 +141,8 @@ def as_text(values: Any) -> pl.Series:
         if hasattr(values, "isna"):
             values = values.astype(object).where(~values.isna(), None)
         values = pl.Series(values.tolist() if hasattr(values, "tolist") else list(values), strict=False)
+    if values.dtype == pl.Object:  # such as paths
+        values = pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
     if values.dtype.is_float():
         return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     return values.cast(pl.String).str.strip_chars().replace("", None)

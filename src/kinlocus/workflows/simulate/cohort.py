@@ -10,12 +10,10 @@ import polars as pl
 from scipy import sparse
 
 from kinlocus.errors import InputError
-from kinlocus.io.genotypes.bed import bed_paths, write_bed_files
 from kinlocus.io.genotypes.memory import GenotypeArrays
 from kinlocus.io.genotypes.source import FEMALE, MALE, Block
 from kinlocus.io.kinship.writer import write_gcta
 from kinlocus.io.run_folder import RunFolder, open_run
-from kinlocus.kernels.packed import PeopleSubset, decode
 from kinlocus.options.common import as_names
 from kinlocus.options.limits import check_limits
 from kinlocus.options.simulate_cohort import SimulateCohortOptions
@@ -27,7 +25,7 @@ from kinlocus.simulation import cohort
 from kinlocus.simulation.cohort.traits import LOGISTIC_SD, sigma_of_heritability
 from kinlocus.workflows.api.command import command
 from kinlocus.workflows.api.result import Result
-from kinlocus.workflows.simulate.variants import variant_table
+from kinlocus.workflows.simulate.variants import store_genotypes, variant_table
 
 _GENOTYPES, _KINSHIP = "cohort", "pedigree"
 _MOST_CALLS_IN_MEMORY = 500_000_000
@@ -97,7 +95,7 @@ def simulate_cohort(options: SimulateCohortOptions) -> SimulatedCohort:
             **{field.name: getattr(options, field.name) for field in fields(cohort.GenomeModel)}
         )
         chunks = cohort.simulate_genotypes(pedigree, genome, options.seed, thread_count(options.threads))
-        genotypes = _store_genotypes(run, people, planted.blocks(chunks))
+        genotypes = store_genotypes(run, _GENOTYPES, people, planted.blocks(chunks))
 
         covariates = cohort.draw_covariates(
             pedigree, rng, age_effect=options.age_effect, female_effect=options.female_effect
@@ -161,18 +159,6 @@ def _people_table(pedigree: cohort.Pedigree) -> pl.DataFrame:
     }
     sex = np.where(pedigree.female, FEMALE, MALE).astype(np.int8)
     return pl.DataFrame(indices).select(name("F", "fid"), *(name("P", column) for column in list(indices)[1:]), sex=sex)
-
-
-def _store_genotypes(run: RunFolder, people: pl.DataFrame, blocks: Iterable[Block]) -> GenotypeArrays | None:
-    if run.path is None:
-        held = list(blocks)
-        everyone = PeopleSubset(np.arange(people.height), people.height)
-        dosages = decode(np.concatenate([block.genotypes for block in held]), everyone)
-        return GenotypeArrays(dosages.T, people, pl.concat([block.variants for block in held]))
-    names = [path.name for path in bed_paths(_GENOTYPES)]
-    write_bed_files(*map(run.stage, names), people=people, blocks=blocks)
-    run.publish(*names)
-    return None
 
 
 def _write_tables(run: RunFolder, result: SimulatedCohort) -> None:
