@@ -13,7 +13,7 @@ from kinlocus.report.blocks import Figure, Section, Table
 from kinlocus.report.charts import Chart
 from kinlocus.report.citations import CITATIONS, cite
 from kinlocus.report.gwas import TraitReport, write_gwas_report
-from kinlocus.report.numbers import p_values
+from kinlocus.report.numbers import format_log10
 from kinlocus.report.page import write_page
 from kinlocus.report.score_figures import ranked_scores
 
@@ -49,7 +49,7 @@ def test_tables_sort_by_number_however_small_and_missing_values_stay_last(tab, t
     frame = pl.DataFrame(
         {
             HOSTILE: ["rs10", "rs9", "rs100", HOSTILE, "b", "A", "c", "d"],
-            "P": p_values(P_VALUES),
+            "P": [format_log10(None if at is None else -at) for at in P_VALUES],
             "effect": [-0.5, 12000.0, -30000.0, 0.0, None, 2e-7, -2e-7, 3.0],
             "interval": [f"{value} (0.1)" for value in (0.5, -1.2, 0.25, -0.3, 10, 2, 0, -11)],
         }
@@ -60,10 +60,10 @@ def test_tables_sort_by_number_however_small_and_missing_values_stay_last(tab, t
         tab.point_at(f"document.querySelectorAll('th button')[{column}]", click=True)
         return tab.evaluate(f"[...document.querySelector('tbody').rows].map(row => row.cells[{column}].textContent)")
 
-    ascending = ["3.16e-2134", "6.31e-401", "1e-400", "5.01e-08", "0.316", "1", "1"]
+    ascending = ["3.16e-2134", "6.31e-401", "1e-400", "5.01e-8", "0.316", "1", "1"]
     assert after_click(1) == [*ascending, "NA"]
     assert after_click(1) == [*ascending[::-1], "NA"]
-    assert after_click(2) == ["-30,000", "-0.5", "-2e-07", "0", "2e-07", "3", "12,000", "NA"]
+    assert after_click(2) == ["-30,000", "-0.5", "-2e-7", "0", "2e-7", "3", "12,000", "NA"]
     assert after_click(3) == [f"{value} (0.1)" for value in (-11, -1.2, -0.3, 0, 0.25, 0.5, 2, 10)]
     assert after_click(0) == [HOSTILE, "A", "b", "c", "d", "rs9", "rs10", "rs100"]
     assert tab.evaluate("document.title") == HOSTILE

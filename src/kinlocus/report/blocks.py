@@ -1,5 +1,6 @@
 """The parts of a page, and each one's HTML. All text is escaped here."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -12,6 +13,7 @@ from kinlocus.report.charts import Plot
 from kinlocus.report.numbers import format_value
 
 _ROWS_IN_VIEW = 20
+_POWER = re.compile(r"[\d.]+e-\d+")
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,9 @@ class Notes:
 
     def html(self) -> str:
         style = ' class="warning"' * self.warning
-        return f"<ul{style}>{_each('li', self.items)}</ul>" if self.items else ""
+        # A browser would break the line inside a number such as 2e-30.
+        items = _POWER.sub(r"<span>\g<0></span>", _each("li", self.items))
+        return f"<ul{style}>{items}</ul>" if self.items else ""
 
 
 @dataclass(frozen=True)
@@ -59,14 +63,15 @@ class Facts:
 
 @dataclass(frozen=True)
 class Table:
-    """Readers can sort it. Give P values as text from `p_values`, which sorts as numbers however small they are."""
+    """Shown as it is, and readers can sort it. `tables.readable` makes one from a result."""
 
     frame: pl.DataFrame
     caption: str = ""
-    most_rows: int = 200
+    total_rows: int = 0
+    """If `frame` is the head of a longer table."""
 
     def html(self, *, sortable: bool = True) -> str:
-        frame = self.frame.head(self.most_rows)
+        frame, total = self.frame, max(self.total_rows, self.frame.height)
         styles = [_style(column) for column in frame]
         label = "<button>{}</button>" if sortable and frame.height > 1 else "{}"
         head = "".join(
@@ -76,8 +81,8 @@ class Table:
         body = "".join(pattern.format(*map(_cell, row)) for row in frame.iter_rows())
         title, _, remark = escape(self.caption).partition(". ")
         caption = f'<p class="caption"><b>{title.removesuffix(".")}{"." * bool(remark)}</b> {remark}</p>' * bool(title)
-        shown = f"The first {frame.height:,} of " * (self.frame.height > frame.height)
-        more = f'<p class="more">{shown}{self.frame.height:,} rows.</p>' * bool(shown or frame.height > _ROWS_IN_VIEW)
+        shown = f"The first {frame.height:,} of " * (total > frame.height)
+        more = f'<p class="more">{shown}{total:,} rows.</p>' * bool(shown or frame.height > _ROWS_IN_VIEW)
         table = f'<div class="rows"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
         return f'<div class="table">{caption}{table}{more}</div>'
 
@@ -121,5 +126,5 @@ def _is_numeric(column: pl.Series) -> bool:
     """Numbers that come as text, such as tiny P values, line up and sort like the others."""
     if column.dtype == pl.String:
         given = column.filter(~column.is_in(["NA", ""])).drop_nulls()
-        return len(given) > 0 and given.str.strip_chars().cast(pl.Float64, strict=False).null_count() == 0
+        return len(given) > 0 and given.str.strip_chars(" <").cast(pl.Float64, strict=False).null_count() == 0
     return column.dtype.is_numeric()

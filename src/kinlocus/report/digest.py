@@ -7,9 +7,15 @@ from statistics import NormalDist
 import numpy as np
 import polars as pl
 
+from kinlocus.report.privacy import is_private
+
 TOP_VARIANTS = 20
 GENOME_WIDE = -math.log10(5e-8)
 """As -log10 P."""
+COMMON = "MAF 0.01 and up"
+
+_RARE_UNDER = 0.01
+_FEWEST_FOR_LAMBDA = 500
 
 # A variant's strength is -log10 P. Its bin is the leading bits of the float32 (strength + 4), so that bins are
 # about 0.0005 wide where most variants are and still reach any P.
@@ -38,10 +44,14 @@ class FrameDigest:
     named: pl.DataFrame
     bins: np.ndarray
     points: dict[str, np.ndarray]
+    rare_bins: np.ndarray | None = None
 
 
 class ScanDigest:
     """Workers call `ScanDigest.of(frame)` on the frames that go to the writer, and one thread calls `merge`."""
+
+    # Made when the first rare variant comes. A digest that version 0.2.0 stored has none.
+    _rare_histogram: np.ndarray | None = None
 
     def __init__(self) -> None:
         self.count = 0
@@ -84,7 +94,13 @@ class ScanDigest:
         strong = np.flatnonzero(log10_p_values <= weakest)
         best = rows[strong[log10_p_values[strong].argsort(kind="stable")]]
         named = pl.DataFrame([frame[name].gather(best) for name in _NAMED_COLUMNS if name in frame.columns])
-        return FrameDigest(frame[best[:TOP_VARIANTS]], named, bins, by_chromosome)
+        rare_bins = None
+        if "effect_allele_frequency" in frame.columns:
+            frequency = frame["effect_allele_frequency"].to_numpy()[rows]
+            rare_bins = bins[np.minimum(frequency, 1 - frequency) < _RARE_UNDER]
+            if (hidden := is_private(frame).gather(best)).any():
+                named = named.with_columns(is_private=hidden)
+        return FrameDigest(frame[best[:TOP_VARIANTS]], named, bins, by_chromosome, rare_bins)
 
     @classmethod
     def of_table(cls, table: pl.DataFrame) -> "ScanDigest":
@@ -96,6 +112,10 @@ class ScanDigest:
     def merge(self, part: FrameDigest) -> None:
         self.count += len(part.bins)
         np.add.at(self._histogram, part.bins, 1)
+        if part.rare_bins is not None and len(part.rare_bins):
+            if self._rare_histogram is None:
+                self._rare_histogram = np.zeros_like(self._histogram)
+            np.add.at(self._rare_histogram, part.rare_bins, 1)
         log10_p_values = part.named["log10_p_value"].to_numpy()
         self.significant += int((log10_p_values < -GENOME_WIDE).sum())
         if part.top.height and part.top["log10_p_value"][0] < self._worst_of_top:
@@ -136,11 +156,12 @@ class ScanDigest:
                 self._worst_named = self._named[0]["log10_p_value"][-1]
 
     def named_points(self) -> pl.DataFrame:
-        """The strongest variants of the Manhattan plot, the best first."""
+        """The strongest variants of the Manhattan plot, the best first, without those that a page must not name."""
         self._thin()
-        return self._named[0].filter(
-            pl.col("chromosome").is_in(list(self.chromosomes)), pl.col("base_pair_location") > 0
-        )
+        named = self._named[0]
+        if "is_private" in named.columns:
+            named = named.filter(pl.col("is_private").ne_missing(True)).drop("is_private")
+        return named.filter(pl.col("chromosome").is_in(list(self.chromosomes)), pl.col("base_pair_location") > 0)
 
     def manhattan_points(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each point's value in `chromosomes`, its position and its -log10 P."""
@@ -153,16 +174,35 @@ class ScanDigest:
             _strength_at((heights + 0.5) * _BINS_PER_HEIGHT),
         )
 
-    def strengths_at_ranks(self, ranks: np.ndarray) -> np.ndarray:
+    @property
+    def common_count(self) -> int:
+        """Of the variants that are not known to be rare."""
+        return self.count - (0 if self._rare_histogram is None else int(self._rare_histogram.sum()))
+
+    def strengths_at_ranks(self, ranks: np.ndarray, *, common: bool = False) -> np.ndarray:
         """-log10 P, where rank 1 is the smallest P."""
-        return _strength_at(self._histogram.cumsum().searchsorted(self.count + 1 - ranks) + 0.5)
+        rare = self._rare_histogram if common else None
+        weaker = (self._histogram if rare is None else self._histogram - rare).cumsum()
+        return _strength_at(weaker.searchsorted(weaker[-1] + 1 - ranks) + 0.5)
 
     @property
     def inflation(self) -> float | None:
         """The genomic-control lambda: the median chi-square over that expected with no association."""
-        if not self.count:
-            return None
-        middle = self.strengths_at_ranks(np.array([(self.count + 1) // 2, self.count // 2 + 1]))
+        return self._inflation(self.count, common=False) if self.count else None
+
+    @property
+    def common_inflation(self) -> float | None:
+        return self._inflation(count, common=True) if (count := self.common_count) else None
+
+    def lambdas(self) -> dict[str, float]:
+        """Those worth showing: under "" that of all variants, and under `COMMON` if some are rare."""
+        found = {"": self._inflation(self.count, common=False)} if self.count >= _FEWEST_FOR_LAMBDA else {}
+        if _FEWEST_FOR_LAMBDA <= (count := self.common_count) < self.count:
+            found[COMMON] = self._inflation(count, common=True)
+        return found
+
+    def _inflation(self, count: int, *, common: bool) -> float:
+        middle = self.strengths_at_ranks(np.array([(count + 1) // 2, count // 2 + 1]), common=common)
         quantile = NormalDist().inv_cdf
         return float(np.mean([quantile(10 ** -min(each, 300) / 2) ** 2 for each in middle])) / quantile(0.25) ** 2
 

@@ -1,7 +1,7 @@
 """The report of `fit`. It shows estimates and counts, and nothing about any one person."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -15,24 +15,26 @@ from kinlocus.report.citations import cite
 from kinlocus.report.intervals import interval_chart, normal_intervals
 from kinlocus.report.model import (
     Recorded,
+    has_random_effects,
     heritability_facts,
-    kinship_note,
-    listed,
     model_cautions,
     model_methods,
-    readable,
+    recoding_methods,
+    study_blocks,
 )
-from kinlocus.report.numbers import counted, format_log10, p_values
+from kinlocus.report.numbers import counted, format_log10
 from kinlocus.report.page import write_page
 from kinlocus.report.score_figures import traits_by_outcomes
+from kinlocus.report.tables import counts_table, readable
+from kinlocus.report.wording import listed, paragraph
 
 FDR = 0.05
 _MOST_ROWS_DRAWN, _MOST_SCORES_DRAWN, _TRAITS_DRAWN = 30, 20, 20
-_SCORE_COLUMNS = ("trait", "score", "n", "beta_per_sd", "standard_error_per_sd", "z", "p_value", "q_value", "status")
+_SCORE_COLUMNS = "trait score n beta_per_sd standard_error_per_sd z p_value q_value status"
 _CAPTIONS = {
-    "parameters": "Posterior means, SDs and 95% intervals. Effects are conditional on the random effects.",
-    "level_probabilities": "Probability of each level, averaged over the other covariates and the random effects.",
-    "proportional_odds": "Proportional odds: a small P says that a term's odds ratio differs between cut points.",
+    "parameters": "Parameters. Posterior means, SDs and 95% intervals.",
+    "level_probabilities": "Probability of each level. It is the cohort's average, were everybody to have that value.",
+    "proportional_odds": "Proportional odds. A small P says that a term's odds ratio differs between cut points.",
 }
 _FIGURES = {
     "effects": "Posterior means with 95% intervals.",
@@ -89,30 +91,48 @@ def score_plots(associations: pl.DataFrame | None) -> dict[str, Callable[[], Plo
 def write_fit_report(run: RunFolder, tables: FitTables, kinship: Recorded | None) -> None:
     if run.path is None:
         return
+    tables = _for_page(tables)
     tests = tables.associations
     sections = [] if tests is None else [Section("Scores", _score_blocks(tests))]
     for at, name in enumerate(tables.traits):
-        sections.append(Section(name, _trait_blocks(tables, name, with_figures=tests is None and at < _TRAITS_DRAWN)))
-    sections.append(Section("Study", [kinship_note(kinship), readable(tables.people, "People kept and lost")]))
+        sections.append(
+            Section(name, _trait_blocks(tables, name, kinship, with_figures=tests is None and at < _TRAITS_DRAWN))
+        )
+    sections.append(Section("Study", study_blocks(kinship, tables.people)))
     care = model_cautions(tables.traits, tables.people, tables.failures)
+    for name, summary in tables._cohorts.items():
+        care += cohort.private_covariate_note(name, summary, "parameters.tsv")
     found = [_finding(tables, name) for name in tables.traits] if tests is None else _score_findings(tests)
     if tests is not None and (untested := tests["z"].null_count()):
         care.append(f"{counted(untested, 'test')} of scores could not be made. The column Status says why.")
-    write_page(run, "Mixed model", sections, found=found, care=care, methods=_methods(tables, kinship))
+    write_page(run, "Mixed model", sections, found=found, care=care, methods=_methods(tables, kinship, run.settings))
+
+
+def _for_page(tables: FitTables) -> FitTables:
+    """Without the effects of the covariates that only a few people have."""
+    parameters, probabilities = tables.parameters, tables.level_probabilities
+    for name, summary in tables._cohorts.items():
+        if private := cohort.private_covariates(summary):
+            is_own, category = pl.col("trait") == name, pl.format("{}={}", "by", "value")
+            parameters = parameters.remove(is_own, pl.col("parameter").is_in(private))
+            probabilities = probabilities.remove(is_own, pl.col("by").is_in(private) | category.is_in(private))
+    return replace(tables, parameters=parameters, level_probabilities=probabilities)
 
 
 def _finding(tables: FitTables, name: str) -> str:
     effects = tables.parameters.filter(trait=name).drop_nulls("z").sort(pl.col("z").abs(), descending=True)
     clear = effects.filter(pl.col("lower") * pl.col("upper") > 0)
-    estimate = "odds ratio {odds_ratio:.3g}" if tables.traits[name]["levels"] else "effect {mean:.3g}"
-    terms = listed(f"{row['parameter']} ({estimate.format(**row)} per unit)" for row in clear.rows(named=True))
-    said = (
-        f"going by the 95% intervals, it is associated with {terms}"
-        if terms
-        else "going by the 95% intervals, no term is associated with it"
-    )
-    heritability = tables.traits[name]["heritability"]
-    return f"{name}: {said if effects.height else 'the model has no covariates'}. Heritability is {heritability}."
+    facts = tables.traits[name]
+    estimate = "{mean:.3g} per unit, 95% interval {lower:.3g} to {upper:.3g}"
+    if facts["levels"]:
+        estimate = "odds ratio {odds_ratio:.3g} per unit, 95% interval {odds_ratio_lower:.3g} to {odds_ratio_upper:.3g}"
+    if terms := listed(f"{row['parameter']} ({estimate.format(**row)})" for row in clear.rows(named=True)):
+        said = f"{name} is associated with {terms}."
+    elif facts["covariates"]:
+        said = f"{name}: no term shown has a 95% interval that leaves out zero."
+    else:
+        said = f"{name}: the model has no covariates."
+    return f"{said} Heritability is {facts['heritability']}."
 
 
 def _score_findings(tests: pl.DataFrame) -> list[str]:
@@ -127,24 +147,40 @@ def _score_findings(tests: pl.DataFrame) -> list[str]:
     return found
 
 
-def _methods(tables: FitTables, kinship: Recorded | None) -> str:
+def _methods(tables: FitTables, kinship: Recorded | None, settings: Recorded) -> str:
     traits = tables.traits.values()
-    if any("mcmc" in facts for facts in traits):
+    is_sampled, has_levels = any("mcmc" in facts for facts in traits), {bool(facts["levels"]) for facts in traits}
+    by_levels = {
+        True: f"expectation propagation {cite('expectation_propagation')}",
+        False: "numerical integration over the variances",
+    }
+    if is_sampled:
         fitting = f"Hamiltonian Monte Carlo {cite('hmc')}, checked by the rank-normalised split R-hat {cite('r_hat')}"
-    elif any(facts["levels"] for facts in traits):
-        fitting = f"expectation propagation {cite('expectation_propagation')}"
+    elif len(has_levels) > 1:
+        fitting = f"{by_levels[True]} for binary and ordinal traits, and by {by_levels[False]} for quantitative ones"
     else:
-        fitting = "numerical integration over the variances"
-    text = f"{model_methods(tables.traits, kinship)} Posterior means and 95% intervals were found by {fitting}."
-    if tables.associations is not None:
-        text += (
-            f" Each of {counted(tables.associations['score'].n_unique(), 'score')} was tested in turn against the "
-            f"model without it, and the false discovery rate was controlled over all scores and traits {cite('fdr')}."
-        )
-    return text
+        fitting = by_levels[True in has_levels]
+    priors = ["normal priors on the coefficients"] * any(facts["covariates"] for facts in traits)
+    priors += ["inverse gamma (2, 1) priors on the SDs"] * any(
+        has_random_effects(facts, kinship) or not facts["levels"] for facts in traits
+    )
+    under = f", under {listed(priors)}," * bool(priors)
+    text = paragraph(
+        model_methods(tables.traits, kinship),
+        recoding_methods(settings),
+        f"Posterior means and central 95% intervals{under} were found by {fitting}.",
+    )
+    if tables.associations is None:
+        return text
+    count = tables.associations.drop_nulls("z")["score"].n_unique()
+    approximate = f", as fitted by {by_levels[True]}" * (is_sampled and True in has_levels)
+    return (
+        f"{text} We tested {counted(count, 'score')}, each against the model without it{approximate}, and controlled "
+        f"the false discovery rate at 5% over all scores and traits {cite('fdr')}."
+    )
 
 
-def _trait_blocks(tables: FitTables, name: str, *, with_figures: bool) -> list[Block]:
+def _trait_blocks(tables: FitTables, name: str, kinship: Recorded | None, *, with_figures: bool) -> list[Block]:
     facts = tables.traits[name]
     shown = {"Type": facts["type"], "People": facts["people"]}
     if facts["rows"] > facts["people"]:
@@ -158,17 +194,16 @@ def _trait_blocks(tables: FitTables, name: str, *, with_figures: bool) -> list[B
         blocks.append(Figure(f"{safe_file_name(name)}.{plot}", make(), _FIGURES[plot]))
     for table, caption in _CAPTIONS.items():
         if (own := getattr(tables, table).filter(trait=name).drop("trait")).height:
-            blocks.append(readable(own, caption))
+            is_conditional = table == "parameters" and has_random_effects(facts, kinship)
+            blocks.append(readable(own, paragraph(caption, "Effects are given the random effects." * is_conditional)))
     if facts["levels"]:
-        counts = pl.DataFrame({"level": list(facts["levels"]), "count": list(facts["levels"].values())})
-        blocks.append(readable(counts, "Levels"))
+        blocks.append(counts_table(facts["levels"], "Levels", "level", "visits" if "Visits" in shown else "people"))
     return blocks
 
 
 def _score_blocks(tests: pl.DataFrame) -> list[Block]:
     figures = [Figure(name, make(), _FIGURES[name]) for name, make in score_plots(tests).items()]
-    shown = tests.with_columns(p_value=p_values(tests["neg_log10_p"])).select(_SCORE_COLUMNS)
-    return [*figures, readable(shown, "Strongest first. The q values are over all scores and traits.")]
+    return [*figures, readable(tests, "Strongest first. The q values are over all scores and traits.", _SCORE_COLUMNS)]
 
 
 def _score_intervals(tests: pl.DataFrame) -> Chart:

@@ -14,11 +14,14 @@ from kinlocus.report.blocks import Block, Facts, Figure, Section, Table
 from kinlocus.report.charts import Chart, Plots
 from kinlocus.report.digest import ScanDigest
 from kinlocus.report.intervals import interval_chart
-from kinlocus.report.model import Recorded, heritability_facts, kinship_note, model_cautions, readable
-from kinlocus.report.numbers import format_log10, p_values
+from kinlocus.report.model import Recorded, has_random_effects, heritability_facts, model_cautions, study_blocks
+from kinlocus.report.numbers import format_log10
 from kinlocus.report.page import write_page
 from kinlocus.report.priors import curve_blocks, prior_blocks, prior_chart
+from kinlocus.report.privacy import without_private
 from kinlocus.report.scan_figures import CAPTIONS, scan_plots
+from kinlocus.report.tables import counts_table, readable
+from kinlocus.report.wording import paragraph
 
 if TYPE_CHECKING:
     from kinlocus.report.loci import LociReport
@@ -30,23 +33,11 @@ _CAPTIONS = {
     "that were picked for their P tend to overstate their effects.",
     "cohort": cohort.CAPTION,
 }
-_TOP_COLUMNS = {
-    "id": "Variant",
-    "chromosome": "Chr",
-    "base_pair_location": "Position",
-    "effect_allele": "Effect allele",
-    "other_allele": "Other allele",
-    "effect_allele_frequency": "Frequency",
-    "beta": "Beta",
-    "standard_error": "SE",
-    "log10_p_value": "P",
-    "posterior_mean": "Posterior mean",
-    "posterior_lower": "Lower 95%",
-    "posterior_upper": "Upper 95%",
-    "log10_bf": "log10 BF",
-    "prior_z": "Prior z",
-    "prior_conflict": "Conflict",
-}
+_TOP_COLUMNS = (
+    "id chromosome base_pair_location effect_allele other_allele effect_allele_frequency beta standard_error p_value "
+    "posterior_mean posterior_lower posterior_upper log10_bf prior_z prior_conflict"
+)
+_TWO_SCALES = "Beta is averaged over the cohort. The posterior is given the random effects, which tends to enlarge it."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,8 +57,8 @@ class TraitReport:
 
 def trait_plots(trait: TraitReport, most_named: int = 2000) -> Plots:
     digest, makers = trait.digest, scan_plots(trait.digest, trait.name, most_named)
-    if "posterior_mean" in digest.top.columns:
-        makers["posteriors"] = partial(_posteriors, digest.top, trait.name)
+    if "posterior_mean" in digest.top.columns and (top := without_private(digest.top)).height:
+        makers["posteriors"] = partial(_posteriors, top, trait.name)
     if trait.cohort is not None:
         makers["cohort"] = partial(cohort.cohort_chart, trait.cohort, trait.name)
     for curve in () if trait.prior_curves is None else trait.prior_curves.partition_by("id", maintain_order=True):
@@ -92,23 +83,23 @@ def write_gwas_report(
     if len(traits) > _TRAITS_IN_DETAIL:
         traits = sorted(traits, key=lambda trait: trait.digest.top["log10_p_value"][0] if trait.digest.count else 1)
     models = {trait.name: trait.model for trait in traits if trait.model}
-    study: list[Block] = [kinship_note(kinship, with_loco=True)]
-    if people is not None:
-        study.append(readable(people, "People kept and lost"))
-    study += prior_blocks(prior) if prior else []
+    study = study_blocks(kinship, people, with_loco=True) + (prior_blocks(prior) if prior else [])
     most_named = max(_NAMED_IN_PAGE // max(len(traits), 4), _FEWEST_NAMED)
     sections = [
-        Section(trait.name, _trait_blocks(trait, loci, most_named, in_detail=at < _TRAITS_IN_DETAIL))
+        Section(trait.name, _trait_blocks(trait, kinship, loci, most_named, in_detail=at < _TRAITS_IN_DETAIL))
         for at, trait in enumerate(traits)
     ]
     care = model_cautions(models, people, failures or {})
     if models and kinship is None:
         care.append("The model has no kinship. If people are related, or differ in ancestry, P values are too small.")
-    care += [each for trait in traits for each in gwas_text.cautions(trait.name, trait.digest, trait.model)]
+    for trait in traits:
+        care += gwas_text.cautions(trait.name, trait.digest, trait.model)
+        care += cohort.private_covariate_note(trait.name, trait.cohort, "the table of the null model")
     found = [gwas_text.finding(trait.name, trait.digest) for trait in traits]
-    methods = gwas_text.methods(models, kinship, prior, options) if options and models else ""
+    digests = {trait.name: trait.digest for trait in traits}
+    methods = gwas_text.methods(models, kinship, prior, options, digests) if options and models else ""
     if loci:
-        found, care, methods = [*found, *loci.found], [*care, *loci.care], f"{methods} {loci.methods}".strip()
+        found, care, methods = [*found, *loci.found], [*care, *loci.care], paragraph(methods, loci.methods)
         order = {trait.name: at for at, trait in enumerate(traits)}
         found.sort(key=lambda sentence: order.get(sentence.partition(": ")[0], len(order)))
     # A page that is full drops its last sections, so with many traits the study comes before them.
@@ -121,7 +112,7 @@ def write_gwas_report(
 def _overview(traits: Sequence[TraitReport]) -> Table:
     rows = pl.DataFrame([{"Trait": trait.name, **_facts(trait)} for trait in traits], infer_schema_length=None)
     caption = f"In order of their smallest P. Only the first {_TRAITS_IN_DETAIL} have every figure."
-    return Table(rows, caption * (len(traits) > _TRAITS_IN_DETAIL), most_rows=2000)
+    return Table(rows.head(2000), caption * (len(traits) > _TRAITS_IN_DETAIL), rows.height)
 
 
 def _facts(trait: TraitReport) -> dict[str, Any]:
@@ -135,11 +126,13 @@ def _facts(trait: TraitReport) -> dict[str, Any]:
         "Variants tested": digest.count,
         "With P < 5e-8": digest.significant,
         "Smallest P": format_log10(digest.top["log10_p_value"][0] if digest.count else None),
-        "Genomic-control lambda": f"{digest.inflation:.3f}" if digest.count else None,
+        **gwas_text.lambda_facts(digest),
     }
 
 
-def _trait_blocks(trait: TraitReport, loci: "LociReport | None", most_named: int, *, in_detail: bool) -> list[Block]:
+def _trait_blocks(
+    trait: TraitReport, kinship: Recorded | None, loci: "LociReport | None", most_named: int, *, in_detail: bool
+) -> list[Block]:
     stem, plots = safe_file_name(trait.name), trait_plots(trait, most_named)
 
     def figures(*names: str) -> list[Block]:
@@ -148,19 +141,23 @@ def _trait_blocks(trait: TraitReport, loci: "LociReport | None", most_named: int
     notes = heritability_facts(trait.model["heritability"])[1] if trait.model else ()
     blocks: list[Block] = [Facts(_facts(trait)), *notes, *figures("manhattan", "qq")]
     blocks += loci.blocks.get(trait.name, ()) if loci else ()
-    if trait.digest.count:
-        blocks.append(_top_variants(trait.digest.top))
+    if (top := without_private(trait.digest.top)).height:
+        has_two_scales = bool(trait.model and trait.model["levels"] and has_random_effects(trait.model, kinship))
+        top = top.with_columns(pl.col("^prior_conflict$").cast(pl.Boolean))
+        blocks.append(readable(top, paragraph("Top variants.", _TWO_SCALES * has_two_scales), _TOP_COLUMNS))
     blocks += figures("posteriors", "cohort") if in_detail else []
     if trait.prior_curves is not None:
         blocks += curve_blocks(trait.name, trait.prior_curves)
-    skipped = pl.DataFrame({"reason": list(trait.skipped_counts), "variants": list(trait.skipped_counts.values())})
+    is_shown = ~pl.col("parameter").is_in(cohort.private_covariates(trait.cohort))
     tables = {
         "Levels": trait.levels,
-        "The model without a variant": trait.null_model,
-        "People lost for this trait": trait.people,
-        f"Variants in {stem}.skipped.tsv.gz": skipped,
+        "The null model": None if trait.null_model is None else trait.null_model.filter(is_shown),
+        "People lost for this trait": None if trait.people is None else trait.people.filter(pl.col("lost") > 0),
     }
-    return blocks + [readable(frame, title) for title, frame in tables.items() if frame is not None and frame.height]
+    blocks += [readable(frame, title) for title, frame in tables.items() if frame is not None and frame.height]
+    if trait.skipped_counts:
+        blocks.append(counts_table(trait.skipped_counts, "Skipped variants", "reason", "variants"))
+    return blocks
 
 
 def _posteriors(top: pl.DataFrame, title: str) -> Chart:
@@ -169,14 +166,3 @@ def _posteriors(top: pl.DataFrame, title: str) -> Chart:
     labels = top.select(pl.format("{} ({})", pl.coalesce("id", place), pl.col("effect_allele").fill_null("?")))
     estimates = top.select("posterior_mean", "posterior_lower", "posterior_upper")
     return interval_chart(labels.to_series(), estimates, "Effect of one allele", title)
-
-
-def _top_variants(top: pl.DataFrame) -> Table:
-    top = top.with_columns(log10_p_value=p_values(-top["log10_p_value"]))
-    top = top.with_columns(pl.col("^prior_conflict$").cast(pl.Boolean))
-    shown = top.select(pl.col(name).alias(label) for name, label in _TOP_COLUMNS.items() if name in top.columns)
-    return Table(
-        shown,
-        "Top variants. For a trait with levels, beta is averaged over the cohort, and the posterior is given "
-        "the random effects, which makes it larger.",
-    )

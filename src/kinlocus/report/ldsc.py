@@ -15,8 +15,10 @@ from kinlocus.report.blocks import Block, Facts, Figure, Section, Table
 from kinlocus.report.charts import Plots
 from kinlocus.report.citations import cite
 from kinlocus.report.ldsc_figures import score_histogram
-from kinlocus.report.numbers import counted, format_log10, p_values
+from kinlocus.report.numbers import counted, format_log10
 from kinlocus.report.page import write_page
+from kinlocus.report.tables import matching_table, readable
+from kinlocus.report.wording import listed, paragraph, regions_left_out
 from kinlocus.scores.ldsc import TWO_STEP_CUTOFF
 
 _MOST_DESCRIBED = 10
@@ -135,15 +137,22 @@ def write_rg_report(
         return
     rows = rg.sort("neg_log10_p", descending=True, nulls_last=True)
     caption = "Estimates. Heritabilities are on the observed scale, from the variants that the pair shares."
-    table = _table(rows.with_columns(p_value=p_values(rows["neg_log10_p"])), _RG_HEADINGS, caption)
-    fixed = "" if options.intercept_gencov is None else f" Its intercept was fixed at {options.intercept_gencov:g}."
+    table = _table(rows, _RG_HEADINGS, caption)
+    intercept = 0 if options.no_intercept and options.intercept_gencov is None else options.intercept_gencov
+    fixed = "" if intercept is None else f" The cross-trait intercept was fixed at {intercept:g}."
     write_page(
         run,
         "Genetic correlation",
         [
             Section(
                 "Correlations",
-                [table, *(Figure(name, plots[name], "The pairs that have an estimate.") for name in plots)],
+                [
+                    table,
+                    *(
+                        Figure(name, plots[name], "Genetic correlations. In the map, grey is no estimate.")
+                        for name in plots
+                    ),
+                ],
             ),
             _matching(matching),
         ],
@@ -177,7 +186,7 @@ def write_scores_report(run: RunFolder, scores: pl.DataFrame, counts: dict[str, 
                 ],
             )
         ],
-        found=[f"{counted(scores.height, 'variant')} have LD scores, with a mean of {mean:.2f}."],
+        found=[f"The mean LD score of {counted(scores.height, 'variant')} is {mean:.2f}."],
         care=[sparse] * (counts["m_5_50"] < _FEW_VARIANTS * by_chromosome.height / 22),
         methods=f"LD scores {cite('ldsc')} were computed for {counts['m']:,} autosomal variants in "
         f"{counts['people']:,} people, as the sum of bias-corrected squared correlations within {window}.",
@@ -196,8 +205,7 @@ def _cautions(
     lines = []
     for text, applies in (checks | {few: pl.col("n_variants") < _FEW_VARIANTS}).items():
         if names := table.filter(applies).select(name).to_series().to_list():
-            more = f" and {len(names) - 5:,} more" * (len(names) > 5)
-            lines.append(f"{text}: {', '.join(names[:5])}{more}.")
+            lines.append(f"{text}: {listed(names, 5)}.")
     if ld.missing_autosomes:
         lines.append(
             f"The LD scores lack {counted(ld.missing_autosomes, 'autosome')}, and h2 is that of the rest alone."
@@ -208,31 +216,36 @@ def _cautions(
 
 
 def _table(rows: pl.DataFrame, headings: dict[str, str], caption: str) -> Table:
-    return Table(
-        rows.select(pl.col(name).alias(text) for name, text in headings.items() if rows[name].count()), caption, 2000
-    )
+    return readable(rows, caption, " ".join(headings), headings=headings, most_rows=2000)
 
 
 def _matching(matching: pl.DataFrame) -> Section:
-    wide = matching.pivot("rows", index="trait", values="count").fill_null(0).rename({"trait": "Trait"})
-    return Section("Rows of each file", [Table(wide, "By what became of them.", 2000)])
+    return Section("Each file", [matching_table(matching, "trait")])
 
 
 def _settings(ld: LdScores, options: RegressionOptions, cutoff: float) -> str:
     size = "two thirds of its 90th percentile" if options.n_min is None else f"{options.n_min:,g}"
-    sentences = [
-        f"LD scores covered {len(ld):,} variants, and stood for {ld.design.m:,.0f}.",
+    is_pair, fixed = isinstance(options, LdscRgOptions), as_names(options.intercept_h2)
+    if options.no_intercept:
+        intercepts = "Each trait's intercept was fixed at 1."
+    else:
+        is_estimated = not fixed or any(value.upper() in ("NA", "NAN") for value in fixed)
+        values = f"at {listed(fixed)}" + ", in the order of the traits (NA: estimated)" * (len(fixed) > 1)
+        intercepts = paragraph(
+            f"The traits' intercepts were fixed {values}." * bool(fixed),
+            f"Intercepts were estimated in a first step, on variants with a chi-square under {cutoff:g}."
+            * (is_estimated and math.isfinite(cutoff)),
+        )
+    statistic = "a product of z scores of size" if is_pair else "a chi-square of"
+    return paragraph(
+        f"There were LD scores for {len(ld):,} variants, and heritability was that of {ld.design.m:,.0f} variants.",
         "Where a file gave the values, variants were left out if their minor allele frequency was at most "
-        f"{options.maf_min:g} or their imputation quality under {options.info_min:g}. Unless a file was already in "
-        f"LDSC's format, so were indels, A/T and C/G SNPs, and variants with a sample size under {size}.",
-    ]
-    if regions := as_names(options.exclude_region):
-        sentences.append(f"These regions were left out: {', '.join(regions)}.")
-    if options.chisq_max:
-        sentences.append(f"Products of z scores were limited to {options.chisq_max:g}.")
-    if options.no_intercept or options.intercept_h2:
-        fixed = ", ".join(as_names(options.intercept_h2)) or "their values under no confounding"
-        sentences.append(f"Intercepts were fixed at {fixed}.")
-    elif math.isfinite(cutoff):
-        sentences.append(f"Intercepts came from a first step on variants with a chi-square under {cutoff:g}.")
-    return " ".join([*sentences, f"Standard errors came from a jackknife over {options.n_blocks} blocks."])
+        f"{options.maf_min:g} or their imputation quality under {options.info_min:g}.",
+        "So were A/T and C/G SNPs." * is_pair,
+        f"Unless a file was already in LDSC's format, so were indels{', A/T and C/G SNPs,' * (not is_pair)} and "
+        f"variants with a sample size under {size}.",
+        regions_left_out(as_names(options.exclude_region)),
+        f"Variants with {statistic} {options.chisq_max:,g} or more were left out." if options.chisq_max else "",
+        intercepts,
+        f"Standard errors came from a jackknife over {options.n_blocks} blocks.",
+    )

@@ -10,7 +10,7 @@ from kinlocus.report.charts import BLUE, GREEN, GREY, INK, NEG_LOG10_P, ORANGE, 
 from kinlocus.report.digest import GENOME_WIDE
 from kinlocus.report.numbers import format_log10
 
-_WIDTH, _MARGIN, SMALLEST_REACH = 640, 50_000, 250_000
+_WIDTH, _MARGIN, SMALLEST_REACH = 600, 50_000, 250_000
 _R2_CLASSES = {0.0: BLUE, 0.2: SKY, 0.4: GREEN, 0.6: ORANGE, 0.8: VERMILION}
 _GENE_ROWS, _ROW_HEIGHT, _LETTER_WIDTH = 6, 27, 7.5
 _MOST_NAMES, _MOST_POINTS = 300, 3000
@@ -109,7 +109,7 @@ def effect_against_frequency(variants: pl.DataFrame) -> Chart:
     points = points.with_columns(
         maf=pl.min_horizontal(frequency, 1 - frequency), effect=pl.when(frequency > 0.5).then(-beta).otherwise(beta)
     )
-    chart = Chart(400, 260, x="Minor allele frequency", y="Effect of the minor allele")
+    chart = Chart(380, 220, x="Minor allele frequency", y="Effect of the minor allele")
     chart.horizontal(0)
     for label, colour, flag in (
         ("Raises the trait", VERMILION, pl.col("effect") >= 0),

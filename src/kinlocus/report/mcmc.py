@@ -12,9 +12,11 @@ from kinlocus.report.blocks import Block, Facts, Figure, Section
 from kinlocus.report.charts import BLUE, GREEN, ORANGE, PURPLE, SKY, VERMILION, Chart, Panels, Plot, Plots
 from kinlocus.report.citations import cite
 from kinlocus.report.intervals import interval_chart
-from kinlocus.report.model import readable
-from kinlocus.report.numbers import counted, format_log10, p_values
+from kinlocus.report.numbers import counted, format_log10, format_value
 from kinlocus.report.page import write_page
+from kinlocus.report.privacy import private_note, without_private
+from kinlocus.report.tables import readable
+from kinlocus.report.wording import failure_sentences, paragraph
 
 _MOST_TRACES, _MOST_TRACES_OF_TROUBLE, _DRAWS_SHOWN, _CHAINS_SHOWN = 6, 3, 400, 8
 _MOST_INTERVALS, _MOST_DENSITIES, _DENSITIES_IN_ROW = 20, 12, 4
@@ -36,9 +38,11 @@ class SampledTrait(NamedTuple):
 
 
 def trait_plots(trait: SampledTrait, is_scans_model: bool = True) -> Plots:
-    if not trait.variants.height:
-        return Plots()
-    table, scan = _ranked(trait), "scan" if is_scans_model else "scan (another model)"
+    return _plots(trait, _ranked(trait), is_scans_model) if trait.variants.height else Plots()
+
+
+def _plots(trait: SampledTrait, table: pl.DataFrame, is_scans_model: bool) -> Plots:
+    scan = "scan" if is_scans_model else "scan (another model)"
     best = table.head(_MOST_INTERVALS)
     estimates = best.select("posterior_mean", "posterior_lower", "posterior_upper")
     makers: dict[str, Callable[[], Plot]] = {
@@ -65,50 +69,57 @@ def write_mcmc_report(
     """`notes` say how the model relates to the scan's, and `model_methods` describes it for a paper."""
     if run.path is None:
         return
-    sections = [_section(trait, is_scans_model) for trait in traits if trait.variants.height]
-    care = [f"{name} failed. {cause}" for name, cause in (failures or {}).items()]
-    care += [] if is_scans_model else notes
-    methods = f"{model_methods} {_sampling_methods(run.settings, traits)}".strip() if sections else ""
+    sampled = [trait for trait in traits if trait.variants.height]
+    sections = [_section(trait, is_scans_model) for trait in sampled]
+    care = failure_sentences(failures or {}) + ([] if is_scans_model else notes)
+    care += [each for trait in sampled for each in private_note(trait.name, _ranked(trait), "variant", "its table")]
+    methods = paragraph(model_methods, _sampling_methods(run.settings, sampled)) if sampled else ""
     found = [*map(_finding, traits), *(notes if is_scans_model else [])]
     write_page(run, "Exact posteriors", sections, found=found, care=care, methods=methods)
 
 
 def _ranked(trait: SampledTrait) -> pl.DataFrame:
     table = trait.variants.with_row_index().with_columns(variant=pl.Series(trait.labels))
+    table = table.rename({f"scan_{name}": name for name in ("effect_allele_frequency", "n")}, strict=False)
     return table.sort("scan_p_value", "log10_tail_probability", nulls_last=True, maintain_order=True)
 
 
 def _finding(trait: SampledTrait) -> str:
     if not trait.variants.height:
         return f"{trait.name}: no variant was chosen."
-    best, count, converged = _ranked(trait).row(0, named=True), trait.variants.height, trait.variants["converged"].sum()
+    table = _ranked(trait)
+    count = (
+        f"{trait.name}: the chains converged for {table['converged'].sum():,} of {counted(table.height, 'variant')}."
+    )
+    if without_private(table.head(1)).is_empty():
+        return count
+    best = table.row(0, named=True)
     effect = "an effect of {posterior_mean:.3g} (95% interval {posterior_lower:.3g} to {posterior_upper:.3g})"
-    return (
-        f"{trait.name}: the chains converged for {converged:,} of {counted(count, 'variant')}. The strongest in the "
-        f"scan, {best['variant']}, has {effect.format(**best)} for each {best['effect_allele']} allele, and a tail "
-        f"probability of {format_log10(best['log10_tail_probability'])}."
-        + " Its chains did not converge."
-        * (not best["converged"])
+    return paragraph(
+        count,
+        f"The strongest in the scan, {best['variant']}, has {effect.format(**best)} for each {best['effect_allele']} "
+        f"allele, and a tail probability of {format_log10(best['log10_tail_probability'])}.",
+        "Its chains did not converge." * (not best["converged"]),
     )
 
 
 def _sampling_methods(settings: Mapping[str, Any], traits: list[SampledTrait]) -> str:
     table = pl.concat(trait.variants.select("r_hat", "ess", "divergences") for trait in traits)
-    choices = [f"had P at most {settings['p']:g} in the scan"] if settings["p"] else []
+    choices = [f"had P at most {format_value(settings['p'])} in the scan"] if settings["p"] else []
     choices += ["were named in a list"] * (settings["extract"] is not None)
     return (
         f"For variants that {' and '.join(choices)}, the posterior was sampled one variant at a time by Hamiltonian "
         f"Monte Carlo {cite('hmc')} in {settings['chains']} chains. Sampling went on until the rank-normalised split "
         f"R-hat {cite('r_hat')} was at most 1.01 and the effect had {settings['min_ess']:,} effective draws, or for "
         f"{settings['max_draws']:,} draws a chain. The largest R-hat was {table['r_hat'].to_numpy().max():.3f} and the "
-        f"smallest effective sample size {table['ess'].to_numpy().min():,.0f}, with "
+        f"smallest effective sample size of an effect {table['ess'].to_numpy().min():,.0f}, with "
         f"{counted(int(table['divergences'].sum()), 'divergent transition')}. Effects are posterior means with 95% "
         "highest-density intervals, and the tail probability is twice the posterior mass on the far side of zero."
     )
 
 
 def _section(trait: SampledTrait, is_scans_model: bool) -> Section:
-    table, stem, plots = _ranked(trait), safe_file_name(trait.name), trait_plots(trait, is_scans_model)
+    table, stem = _ranked(trait), safe_file_name(trait.name)
     facts = {
         "Variants": table.height,
         "Converged": table["converged"].sum(),
@@ -116,10 +127,13 @@ def _section(trait: SampledTrait, is_scans_model: bool) -> Section:
         "Smallest ESS": int(table["ess"].to_numpy().min()),
         "Divergences": table["divergences"].sum(),
     }
+    if (table := without_private(table)).is_empty():
+        return Section(trait.name, [Facts(facts)])
+    plots = _plots(trait, table, is_scans_model)
     shown = table.select(
         "variant",
         pl.col("^posterior_.*$").name.replace("posterior_", ""),
-        p_values(-table["log10_tail_probability"]).alias("tail_probability"),
+        pl.col("log10_tail_probability").map_elements(format_log10, pl.String).alias("tail_probability"),
         *("mcse", pl.col("ess").cast(pl.Int64), "r_hat", "divergences", "converged"),
         pl.col("scan_posterior_mean", "scan_posterior_sd").name.replace("posterior_", ""),
     )

@@ -9,27 +9,27 @@ import polars as pl
 from kinlocus.io.run_folder import RunFolder, safe_file_name
 from kinlocus.io.sumstats.harmonise import describe_counts
 from kinlocus.options.meta import MetaOptions
-from kinlocus.report.blocks import Figure, Section, Table
+from kinlocus.report import gwas_text
+from kinlocus.report.blocks import Block, Figure, Section
 from kinlocus.report.charts import Plots
 from kinlocus.report.citations import cite
 from kinlocus.report.digest import GENOME_WIDE, FrameDigest, ScanDigest
-from kinlocus.report.numbers import counted, format_log10, p_values
+from kinlocus.report.numbers import counted
 from kinlocus.report.page import write_page
+from kinlocus.report.privacy import private_note, without_private
 from kinlocus.report.scan_figures import CAPTIONS, scan_plots
+from kinlocus.report.tables import matching_table, readable
+from kinlocus.report.wording import listed, paragraph
 
 _NOMINAL = math.log10(0.05)
-_INFLATED, _HETEROGENEOUS_SHARE, _GENOME_SIZED = 1.1, 0.08, 10_000
+_INFLATED, _HETEROGENEOUS_SHARE, _GENOME_SIZED = gwas_text.LAMBDA_LIMITS[1], 0.08, gwas_text.FEWEST_FOR_LAMBDA
 _METHODS = {
     "inverse-variance": "fixed-effect meta-analysis with inverse-variance weights",
     "sample-size": "z scores weighted by the root of the sample size",
     "random-effects": "random-effects meta-analysis",
 }
-_TOP_HEADINGS = {
-    **{"id": "Variant", "chromosome": "Chr", "base_pair_location": "Position", "effect_allele": "Effect allele"},
-    **{"beta": "Beta", "standard_error": "SE", "z": "z", "p": "P", "direction": "Direction", "i_squared": "I²"},
-    "p_heterogeneity": "P of heterogeneity",
-}
-_STUDY_HEADINGS = ("Study", "Dialect", "Variants", "Median N", "Share of cases", "Genomic inflation")
+_TOP_COLUMNS = "id chromosome base_pair_location effect_allele beta standard_error z p_value direction i_squared"
+_STUDY_HEADINGS = {"n": "Median N", "case_share": "Share of cases"}
 
 Part = tuple[FrameDigest, Counter[str]]
 
@@ -63,12 +63,8 @@ def describe_meta(digest: MetaDigest, studies: int, skipped: dict[str, int], opt
     pooled = f"Pooled {counted(scan.count, 'variant')} of {studies} studies by {_METHODS[options.method]}"
     lines = [f"{pooled}; {counts['shared']:,} are in two or more."]
     if scan.count:
-        top = scan.top.row(0, named=True)
-        name = top["id"] or f"{top['chromosome']}:{top['base_pair_location']}"
-        strongest = f"The strongest is {name}, with P = {format_log10(top['log10_p_value'])}."
-        lines.append(
-            f"Variants with P < 5e-8: {counts['significant']:,}. {strongest} Genomic inflation is {scan.inflation:.3f}."
-        )
+        significant = f"Variants with P < 5e-8: {counts['significant']:,}."
+        lines.append(paragraph(significant, gwas_text.strongest(scan), gwas_text.lambda_in_words(scan)))
     return lines + [f"In the file of skipped variants: {describe_counts(skipped)}."] * bool(skipped)
 
 
@@ -83,27 +79,16 @@ def write_meta_report(
     if run.path is None:
         return
     plots, stem = digest.plots(options.name), safe_file_name(options.name)
-    described = studies.rename(dict(zip(studies.columns, _STUDY_HEADINGS, strict=True)))
-    rows = matching.pivot("rows", index="study", values="count").fill_null(0).rename({"study": "Study"})
-    sections = [
-        Section(
-            "Results",
-            [*(Figure(f"{stem}.{name}", plots[name], CAPTIONS[name]) for name in plots), *_top(digest.scan.top)],
-        ),
-        Section("Studies", [Table(described, "In the order of the signs in Direction.", 1000)]),
-        Section("Rows of each file", [Table(rows, "By what became of them.", 1000)]),
-    ]
-    care, methods = _cautions(digest.counts, studies, options), _methods(studies.height, options)
+    results: list[Block] = [Figure(f"{stem}.{name}", plots[name], CAPTIONS[name]) for name in plots]
+    if (top := without_private(digest.scan.top)).height:
+        caption = "Top variants. In Direction, ? is a study without the variant."
+        results.append(readable(top, caption, f"{_TOP_COLUMNS} p_heterogeneity"))
+    described = readable(studies, "In the order of the signs in Direction", headings=_STUDY_HEADINGS, most_rows=1000)
+    sections = [Section("Results", results), Section("Studies", [described, matching_table(matching, "study")])]
+    care = _cautions(digest.counts, studies, options)
+    care += private_note(options.name, digest.scan.top, "top variant", "the table of results")
+    methods = _methods(studies, options)
     write_page(run, "Meta-analysis", sections, subtitle=options.name, found=findings, care=care, methods=methods)
-
-
-def _top(top: pl.DataFrame) -> list[Table]:
-    if top.is_empty():
-        return []
-    top = top.fill_nan(None)
-    top = top.with_columns(p=p_values(-top["log10_p_value"]), p_heterogeneity=p_values(-top["log10_p_heterogeneity"]))
-    shown = (pl.col(name).alias(text) for name, text in _TOP_HEADINGS.items() if name in top and top[name].count())
-    return [Table(top.select(shown), "The variants of smallest P. In Direction, ? is a study without the variant.")]
 
 
 def _cautions(counts: Counter[str], studies: pl.DataFrame, options: MetaOptions) -> list[str]:
@@ -116,27 +101,29 @@ def _cautions(counts: Counter[str], studies: pl.DataFrame, options: MetaOptions)
         lines.append(f"Only one study has {count:,} of the variants with P < 5e-8.")
     inflated = studies.filter(pl.col("lambda_gc") > _INFLATED, pl.col("n_variants") >= _GENOME_SIZED)["study"]
     if len(inflated) and not options.genomic_control:
-        names = ", ".join(inflated.head(10))
         lines.append(
-            f"Genomic inflation is over {_INFLATED} in {names}. kinlocus ldsc h2 tells confounding from polygenicity."
+            f"Lambda is over {_INFLATED} in {listed(inflated)}. kinlocus ldsc h2 tells confounding from polygenicity."
         )
     if options.method == "random-effects" and studies.height < 5:
         lines.append("With so few studies the variance between them is poorly known, and intervals can be too narrow.")
     return lines
 
 
-def _methods(studies: int, options: MetaOptions) -> str:
+def _methods(studies: pl.DataFrame, options: MetaOptions) -> str:
     method = f"{_METHODS[options.method]} {cite('metal')}"
     if options.method == "random-effects":
         estimator = "restricted maximum likelihood" if options.tau2 == "reml" else f"moments {cite('random_effects')}"
         method = f"{_METHODS[options.method]}, with the variance between studies estimated by {estimator}"
-    sentences = [f"{studies} studies, taken to share no people, were aligned to one allele and pooled by {method}."]
+    sentences = [f"We aligned {studies.height} studies, taken to share no people, and pooled them by {method}."]
     if options.maf_min is not None:
-        sentences.append(f"Rows with a minor allele frequency of at most {options.maf_min:g} were left out.")
+        sentences.append(f"Rows with a stated minor allele frequency of at most {options.maf_min:g} were left out.")
     if options.info_min is not None:
-        sentences.append(f"Rows with an imputation quality under {options.info_min:g} were left out.")
+        sentences.append(f"Rows with a stated imputation quality under {options.info_min:g} were left out.")
     if options.genomic_control:
-        sentences.append(f"Each study was corrected by genomic control {cite('genomic_control')}.")
+        corrected = counted(int((studies["lambda_gc"] > 1).sum()), "study", "studies")
+        sentences.append(
+            f"Genomic control {cite('genomic_control')} was applied where lambda was above 1, in {corrected}."
+        )
     if options.min_studies > 1:
         sentences.append(f"Variants in fewer than {options.min_studies} studies were left out.")
     return " ".join([*sentences, f"Heterogeneity was measured by Cochran's Q and I² {cite('i_squared')}."])

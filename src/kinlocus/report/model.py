@@ -1,101 +1,86 @@
 """What the reports of `gwas`, `mcmc` and `fit` say about the mixed model. `facts` are a trait's, as in run.json."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
-from kinlocus.report.blocks import Table
+from kinlocus.report.blocks import Block
 from kinlocus.report.citations import cite
 from kinlocus.report.numbers import counted
+from kinlocus.report.tables import readable
+from kinlocus.report.wording import failure_sentences, file_name, in_ranges, listed, paragraph
 
 Recorded = Mapping[str, Any]
 
-_FEW_IN_LEVEL, _MANY_LOST, _MOST_LISTED = 10, 0.1, 12
+_FEW_IN_LEVEL, _MANY_LOST, _MOST_COVARIATES = 10, 0.1, 50
 _LINKS = {
     "ordinal": f"a proportional-odds link {cite('proportional_odds')}",
     "binary": "a logistic link",
     "quantitative": "normal residuals",
 }
-_HEADINGS = {
-    "sd": "SD",
-    "lower": "Lower 95%",
-    "upper": "Upper 95%",
-    "odds_ratio_lower": "OR lower",
-    "odds_ratio_upper": "OR upper",
-    "z": "z",
-    "n": "n",
-    "id": "ID",
-    "n_variants": "Variants",
-    "n_matched": "Matched",
-    "p_value": "P",
-    "q_value": "q",
-    "df": "df",
-    "scan_sd": "Scan SD",
-    "ess": "ESS",
-    "r_hat": "R-hat",
-    "mcse": "MCSE",
-    "beta_per_sd": "Beta per SD",
-    "standard_error_per_sd": "SE",
+_PRIOR_MODELS = {
+    "effect": "with the published effect as its mean and the standard error as its SD",
+    "effect-hierarchical": "whose mean was normal around the published effect, with the standard error as SD, and "
+    "whose SD was inverse gamma (2, 1)",
+    "z": "whose SD was inverse gamma (2, 1), and whose mean was that SD times the published z",
+    "z-hierarchical": "whose SD was inverse gamma (2, 1), and whose mean was that SD times a normal variable with the "
+    "published z as mean and variance 1",
 }
 
 
-def listed(items: Iterable[str]) -> str:
-    """Such as "age, sex and PC1"."""
-    items = list(items)
-    if len(items) > _MOST_LISTED:
-        items = [*items[: _MOST_LISTED - 1], f"{len(items) - _MOST_LISTED + 1:,} others"]
-    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+def has_polygenic_effect(facts: Recorded, kinship: Recorded | None) -> bool:
+    """A scan's `random_effect` is also true of a random intercept alone."""
+    is_estimable = not facts.get("heritability", "").startswith("not estimable")
+    return kinship is not None and facts.get("random_effect") is not False and is_estimable
 
 
-def readable(frame: pl.DataFrame, caption: str, most_rows: int = 200) -> Table:
-    """With headings in words, and without the columns that are empty."""
-    frame = frame.select(
-        column.fill_null("") if column.dtype == pl.String else column for column in frame if column.count()
-    )
-    return Table(
-        frame.rename(lambda name: _HEADINGS.get(name, name.replace("_", " ").capitalize())), caption, most_rows
-    )
+def has_random_effects(facts: Recorded, kinship: Recorded | None) -> bool:
+    return bool(facts["random_intercepts"]) or has_polygenic_effect(facts, kinship)
 
 
 def model_methods(traits: Mapping[str, Recorded], kinship: Recorded | None) -> str:
     described = (f"{name} ({_describe(facts)})" for name, facts in traits.items())
     kinds = dict.fromkeys(facts["type"] for facts in traits.values())
     links = (_LINKS[kind] + f" for {kind} traits" * (len(kinds) > 1) for kind in kinds)
-    covariates = dict.fromkeys(name for facts in traits.values() for name in facts["covariates"])
-    groups = dict.fromkeys(name for facts in traits.values() for name in facts["random_intercepts"])
-    unrelated = [name for name, facts in traits.items() if facts.get("random_effect") is False]
-    sentences = [
-        f"We analysed {listed(described)} in a Bayesian generalized linear mixed model {cite('bayes_glmm')} with "
-        f"{listed(links)}.",
-        f"The model was adjusted for {listed(covariates)}." if covariates else "The model had no covariates.",
-        f"It had a random intercept for each level of {listed(groups)}." * bool(groups),
-    ]
-    if kinship is None:
-        sentences.append("Kinship was not modelled.")
-    elif len(unrelated) == len(traits):
-        sentences.append("Almost nobody was related, so the model had no polygenic random effect.")
-    else:
-        sentences.append(f"Relatedness entered as a polygenic random effect, whose covariance was {_matrix(kinship)}.")
-        sentences.append(f"It was left out for {listed(unrelated)}, for lack of relatives." * bool(unrelated))
-    return " ".join(filter(None, sentences))
+    is_mixed = any(has_random_effects(facts, kinship) for facts in traits.values())
+    family = f"{'generalized ' * any(kind != 'quantitative' for kind in kinds)}linear {'mixed ' * is_mixed}model"
+    covariates, groups = (_terms(traits, key) for key in ("covariates", "random_intercepts"))
+    return paragraph(
+        f"We analysed {listed(described)}{', each' * (len(traits) > 1)} in a Bayesian {family} {cite('bayes_glmm')} "
+        f"with {listed(links)}.",
+        f"The model was adjusted for {covariates}." if covariates else "The model had no covariates.",
+        f"It had random intercepts by {groups}." * bool(groups),
+        _kinship_methods(traits, kinship),
+    )
 
 
-def prior_methods(prior: Recorded | None, prior_sd: float) -> str:
-    default = "a flat prior" if prior_sd == float("inf") else f"a normal prior with mean 0 and SD {prior_sd:g}"
-    scale = "" if prior_sd == float("inf") else " (in log odds, or in SDs of a quantitative trait)"
+def recoding_methods(settings: Recorded) -> str:
+    return {
+        "binary": f"Ordinal traits were recoded as binary, with level {settings.get('cases_from')} and up as cases.",
+        "numeric": "Ordinal traits were analysed as quantitative, with their levels coded 0, 1, 2 and so on.",
+    }.get(settings.get("recode") or "", "")
+
+
+def prior_methods(prior: Recorded | None, prior_sd: float, traits: Mapping[str, Recorded] | None = None) -> str:
+    kinds = {facts["type"] for facts in traits.values()} if traits else set(_LINKS)
+    units = ["in log odds"] * bool(kinds - {"quantitative"})
+    units += ["in SDs of a quantitative trait"] * ("quantitative" in kinds)
+    normal = f"a normal prior with mean 0 and SD {prior_sd:g} ({', or '.join(units)})"
+    default = "a flat prior" if math.isinf(prior_sd) else normal
     if prior is None:
-        return f"Each variant's effect had {default}{scale}."
-    file = prior["file"].rpartition("/")[2]
+        return f"Each variant's effect had {default}."
     return (
-        f"Priors on the effects came from {file} under the {prior['model']} model; other variants had {default}{scale}."
+        f"The effect of a variant with a result in {file_name(prior['file'])} had a normal prior "
+        f"{_PRIOR_MODELS[prior['model']]}. Any other had {default}."
     )
 
 
 def model_cautions(
     traits: Mapping[str, Recorded], people: pl.DataFrame | None, failures: Mapping[str, str]
 ) -> list[str]:
-    cautions = [f"{name} failed. {cause}" for name, cause in failures.items()]
+    cautions = failure_sentences(failures)
     for name, facts in traits.items():
         if rare := [f"{level} ({count})" for level, count in facts["levels"].items() if count < _FEW_IN_LEVEL]:
             cautions.append(f"{name}: few people have level {listed(rare)}, so the model knows little about it.")
@@ -110,10 +95,9 @@ def model_cautions(
     return cautions
 
 
-def kinship_note(kinship: Recorded | None, *, with_loco: bool = False) -> str:
-    if kinship is None:
-        return "Kinship: none."
-    return f"Kinship: {kinship['description']}" + (f" {kinship['loco']}" if with_loco else "")
+def study_blocks(kinship: Recorded | None, people: pl.DataFrame | None, *, with_loco: bool = False) -> list[Block]:
+    note = paragraph(kinship["description"], kinship["loco"] * with_loco) if kinship else "none."
+    return [f"Kinship: {note}", *([] if people is None else [readable(people, "People kept and lost")])]
 
 
 def heritability_facts(text: str) -> tuple[str, Sequence[str]]:
@@ -125,14 +109,44 @@ def heritability_facts(text: str) -> tuple[str, Sequence[str]]:
 
 
 def _describe(facts: Recorded) -> str:
-    visits = f", {facts['rows']:,} visits" * (facts["rows"] > facts["people"])
-    levels = f" with {len(facts['levels'])} levels" * (facts["type"] == "ordinal")
-    return f"{facts['type']}{levels}, {counted(facts['people'], 'person', 'people')}{visits}"
+    has_visits, counts = facts["rows"] > facts["people"], list(facts["levels"].values())
+    parts = [facts["type"] + f" with {len(counts)} levels" * (facts["type"] == "ordinal")]
+    parts.append(counted(facts["people"], "person", "people"))
+    if has_visits:
+        parts.append(counted(facts["rows"], "visit"))
+    elif facts["type"] == "binary":
+        parts[-1] += f" with {counted(counts[1], 'case')}"
+    return ", ".join(parts)
+
+
+def _terms(traits: Mapping[str, Recorded], key: str) -> str:
+    """A trait's model lacks a term that is constant in its people, or that is the trait itself."""
+    names = dict.fromkeys(name for facts in traits.values() for name in facts[key])
+    lacking = {trait: [name for name in names if name not in facts[key]] for trait, facts in traits.items()}
+    exceptions = [f"{trait} without {listed(own)}" for trait, own in lacking.items() if own]
+    return listed(in_ranges(names), _MOST_COVARIATES) + f" ({listed(exceptions)})" * bool(exceptions)
+
+
+def _kinship_methods(traits: Mapping[str, Recorded], kinship: Recorded | None) -> str:
+    unrelated = [name for name, facts in traits.items() if not has_polygenic_effect(facts, kinship)]
+    if kinship is None:
+        return "Kinship was not modelled."
+    if len(unrelated) == len(traits):
+        return "Almost nobody was related, so the model had no polygenic random effect."
+    if (count := kinship.get("matrices", 1)) > 1:
+        effect = f"a polygenic random effect for each of {count} supplied relationship matrices"
+    else:
+        effect = f"a polygenic random effect, whose covariance was proportional to {_matrix(kinship)}"
+    exception = f"It was left out for {listed(unrelated)}, for lack of relatives." * bool(unrelated)
+    return paragraph(f"Relatedness entered as {effect}.", exception)
 
 
 def _matrix(kinship: Recorded) -> str:
     if kinship["source"] != "built":
-        return "proportional to a supplied relationship matrix"
-    sparse = "sparse " * (kinship["method"] == "sparse")
-    matrix = f"proportional to a {sparse}genomic relationship matrix {cite('gcta')} of {kinship['variants']:,} variants"
-    return matrix + ", leaving out the chromosome under test" * bool(kinship.get("loco_chromosomes"))
+        return f"a supplied {'identity-by-state' if kinship.get('scale') == 'ibs' else 'relationship'} matrix"
+    variants = counted(kinship["variants"], "variant")
+    if kinship["method"] == "sparse":
+        removed = f", after {counted(kinship['components'], 'principal component')} of ancestry had been regressed out"
+        return f"a sparse genomic relationship matrix of {variants}{removed * bool(kinship['components'])}"
+    left_out = ", leaving out the chromosome under test" * bool(kinship.get("loco_chromosomes"))
+    return f"a genomic relationship matrix {cite('gcta')} of {variants}{left_out}"

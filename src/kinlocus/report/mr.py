@@ -1,7 +1,7 @@
-"""The tables, the printed summary and the report of Mendelian randomization."""
+"""The tables and the report of Mendelian randomization."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
@@ -10,29 +10,26 @@ import polars as pl
 from kinlocus.errors import InputError
 from kinlocus.io.run_folder import RunFolder, safe_file_name
 from kinlocus.options.mr import InstrumentRule
-from kinlocus.report import mr_figures
-from kinlocus.report.blocks import Block, Facts, Figure, Section, Table
+from kinlocus.report import mr_figures, mr_text
+from kinlocus.report.blocks import Block, Facts, Figure, Section
 from kinlocus.report.charts import Chart, Plots
-from kinlocus.report.citations import cite
-from kinlocus.report.numbers import counted, format_log10, p_values
+from kinlocus.report.mr_text import OVERLAPPING as OVERLAPPING
+from kinlocus.report.notebook import notebook_html
 from kinlocus.report.page import write_page
-from kinlocus.scores.meta import POOLED
-from kinlocus.scores.overlap import DECLARED, FOUND
+from kinlocus.report.tables import readable
 
 IVW, IVW_FIXED, EGGER, INTERCEPT, MEDIAN = "ivw_random", "ivw_fixed", "egger", "egger_intercept", "weighted_median"
 OK = "ok"
-OVERLAPPING = [FOUND, DECLARED]
-"""The values of `overlap` with which an estimate gets no P."""
 
 _DRAWN = {IVW: "IVW", EGGER: "Egger", MEDIAN: "Weighted median"}
 _METHODS = _DRAWN | {IVW: "IVW, random effects", IVW_FIXED: "IVW, fixed effect", INTERCEPT: "Egger's intercept"}
 _PAIR = ["exposure", "outcome"]
-_PAIRS_IN_DETAIL, _PAIRS_LISTED, _PAIRS_DRAWN, _NOMINAL = 4, 12, 40, 0.05
+_PAIRS_IN_DETAIL, _PAIRS_DRAWN = 4, 40
 _HEADINGS = {
-    **{"exposure": "Exposure", "outcome": "Outcome", "method": "Method", "n_instruments": "Instruments"},
-    **{"effect": "Effect", "standard_error": "SE", "lower": "Lower 95%", "upper": "Upper 95%", "p_value": "P"},
-    **{"p_intercept": "P of its intercept", "median": "Median", "p_median": "P of the median", "mean_f": "Mean F"},
-    **{"p_heterogeneity": "P of Q", "overlap": "Sample overlap", "status": "Status"},
+    "p_intercept": "P of its intercept",
+    "p_median": "P of the median",
+    "mean_f": "Mean F",
+    "p_heterogeneity": "P of Q",
 }
 UNCHECKED = (
     "Sample overlap was not checked. The estimates assume that nobody is in both an exposure's study and an outcome's."
@@ -57,6 +54,13 @@ class MrTables:
         return self.estimates.filter(method=IVW)
 
     def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        tables = {one.name: getattr(self, one.name) for one in fields(MrTables)}
+        return notebook_html(self.summary(), {"ivw": self.ivw} | tables, self.plots)
+
+    def summary(self) -> str:
         return "\n".join(summarise(self))
 
     @property
@@ -72,9 +76,9 @@ class MrTables:
         named = [pl.col(side) == name for side, name in zip(_PAIR, (exposure, outcome), strict=True) if name]
         pairs = self.diagnostics.filter(True, *named).select(_PAIR)
         if pairs.height != 1:
-            listed = "; ".join(self.diagnostics.select(_LABEL).to_series().head(_PAIRS_LISTED))
+            listed = "; ".join(self.diagnostics.select(_LABEL).to_series().head(mr_text.MOST_LISTED))
             raise InputError(f"Name one exposure and one outcome. There are estimates for {listed or 'none'}.")
-        return MrTables(*(getattr(self, name).filter(**pairs.row(0, named=True)) for name in MrTables.__annotations__))
+        return MrTables(*(getattr(self, one.name).filter(**pairs.row(0, named=True)) for one in fields(MrTables)))
 
 
 def _scatter(own: MrTables) -> Chart:
@@ -99,98 +103,29 @@ def _leave_one_out(own: MrTables) -> Chart:
 
 
 def _all_pairs(tables: MrTables) -> Chart:
-    rows = _wide(tables).filter((-pl.col("neg_log10_p").fill_null(0)).rank("ordinal") <= _PAIRS_DRAWN)
+    rows = pairs_of(tables).filter((-pl.col("neg_log10_p").fill_null(0)).rank("ordinal") <= _PAIRS_DRAWN)
     return mr_figures.forest(rows, rows.clear())
 
 
 def summarise(tables: MrTables) -> list[str]:
-    return [*findings(tables), *(f"Take care: {caution}" for caution in cautions(tables))]
-
-
-def findings(tables: MrTables, most: int = _PAIRS_LISTED) -> list[str]:
-    rows = _wide(tables)
-    if rows.height > most:
-        rows = rows.sort("neg_log10_p", descending=True, nulls_last=True)
-    lines = []
-    for row in rows.head(most).rows(named=True):
-        test = "no P, since the studies share people"
-        if row["z"] is not None:
-            test = f"95% interval {row['lower']:.3g} to {row['upper']:.3g}, P = {format_log10(-row['neg_log10_p'])}"
-        count = counted(row["n_instruments"], "instrument")
-        verdict = _verdict(row, _NOMINAL / rows.height)
-        others = "".join(f"; {name} {row[name]:.3g}" for name in ("Egger", "median") if row[name] is not None)
-        lines.append(f"{row['label']}: IVW {row['effect']:.3g} ({test}) from {count}{others}.{verdict}")
-    return lines + [f"The table has {rows.height - len(lines):,} more pairs."] * (rows.height > len(lines))
-
-
-def _verdict(row: dict[str, Any], threshold: float) -> str:
-    if row["z"] is None:
-        return ""
-    if row["p_value"] >= threshold:
-        return " No effect is clear" + (", given the number of pairs." if row["p_value"] < _NOMINAL else ".")
-    return f" The exposure appears to {'raise' if row['effect'] > 0 else 'lower'} the outcome."
-
-
-def cautions(tables: MrTables) -> list[str]:
-    is_hit, rows = pl.col("p_value") < _NOMINAL, _wide(tables)
-    signs = {
-        "the two studies share people, which pulls the estimate toward the confounded association": (
-            pl.col("overlap").is_in(OVERLAPPING)
-        ),
-        "instruments lie within 1 Mb of each other, and without a panel their LD is not allowed for. Add --bfile": (
-            (pl.col("ld") != "panel") & (pl.col("n_within_1mb") > 0)
-        ),
-        "under 3 instruments are too few to check for pleiotropy": pl.col("n_instruments") < 3,
-        "some instruments are weak (F under 10), which biases the estimate": pl.col("n_weak") > 0,
-        "the instruments disagree (Cochran's Q, P < 0.05), so some may be invalid. The interval is widened for it": (
-            pl.col("p_heterogeneity") < _NOMINAL
-        ),
-        "Egger's intercept (P < 0.05) suggests directional pleiotropy, which biases IVW": (
-            pl.col("p_intercept") < _NOMINAL
-        ),
-        "the weighted median does not confirm IVW": (
-            is_hit & ((pl.col("p_median") >= _NOMINAL) | (pl.col("median") * pl.col("effect") < 0))
-        ),
-        "leaving out one instrument takes P above 0.05": is_hit & (pl.col("p_without_one") >= _NOMINAL),
-    }
-    lines = []
-    for sign, holds in signs.items():
-        if labels := rows.filter(holds)["label"].to_list():
-            more = f" and {len(labels) - 3} more" if len(labels) > 3 else ""
-            lines.append(f"For {', '.join(labels[:3])}{more}, {sign}." if rows.height > 1 else f"{_capital(sign)}.")
-    return lines
-
-
-def methods(tables: MrTables, rule: InstrumentRule | None, regions: Sequence[str] = ()) -> str:
-    has_ld = (tables.diagnostics["ld"] == "panel").any()
-    parts = [
-        f"Instruments were {rule.describe()}." if rule else "Instruments were supplied, already harmonised.",
-        f"Variants in {', '.join(regions)} were left out." if regions else "",
-        f"Causal effects were estimated by inverse-variance weighting {cite('ivw')} with multiplicative random effects "
-        f"and a dispersion of at least 1, by Egger regression {cite('egger')}, and by the weighted median "
-        f"{cite('weighted_median')} with a parametric bootstrap.",
-        "Standard errors and Cochran's Q allowed for the instruments' signed LD in a reference panel."
-        if has_ld
-        else "The instruments were taken to be independent.",
-        "Studies of one outcome were pooled variant by variant, by inverse variance, before estimation."
-        if tables.estimates["outcome"].str.contains(POOLED).any()
-        else "",
-    ]
-    return " ".join(filter(None, parts))
+    pairs = pairs_of(tables)
+    return [*mr_text.findings(pairs), *(f"Take care: {caution}" for caution in mr_text.cautions(pairs))]
 
 
 def overview(tables: MrTables) -> list[Block]:
     """All pairs side by side."""
-    rows = _wide(tables)
+    rows = pairs_of(tables)
     blocks: list[Block] = []
     if rows.height > 1:
-        caption = f"IVW estimates, per unit of each exposure. At most the {_PAIRS_DRAWN} strongest are drawn."
+        caption = "IVW estimates, per unit of each exposure."
+        caption += f" The {_PAIRS_DRAWN} strongest are drawn." * (rows.height > _PAIRS_DRAWN)
         blocks.append(Figure("mr_overview", tables.plots.overview, caption))
     if rows.height:
         columns = "n_instruments effect standard_error p_value Egger p_intercept median p_median p_heterogeneity mean_f"
-        blocks.append(Table(_shown(rows, f"exposure outcome {columns} overlap"), "Random-effects IVW, and its checks."))
+        caption = "Random-effects IVW, and its checks"
+        blocks.append(readable(rows, caption, f"exposure outcome {columns} overlap", headings=_HEADINGS))
     if (failed := tables.ivw.filter(pl.col("effect").is_null())).height:
-        blocks.append(Table(failed.select(*_PAIR, "status"), "No estimate.", most_rows=20))
+        blocks.append(readable(failed, "No estimate", "exposure outcome status", most_rows=20))
     return blocks
 
 
@@ -202,7 +137,7 @@ def step_sections(tables: MrTables | None) -> list[Section]:
 
 
 def _details(tables: MrTables, count: int) -> list[Section]:
-    strongest = _wide(tables).sort("neg_log10_p", descending=True, nulls_last=True).head(count)
+    strongest = pairs_of(tables).sort("neg_log10_p", descending=True, nulls_last=True).head(count)
     return [_pair_section(tables.of(*pair)) for pair in strongest.select(_PAIR).rows()]
 
 
@@ -212,34 +147,37 @@ def write_mr_report(
     if run.path is None:
         return
     sections = [Section("Estimates", overview(tables)), *_details(tables, _PAIRS_IN_DETAIL)]
-    care = [*failed, *cautions(tables), UNCHECKED]
-    text = methods(tables, rule, regions)
-    write_page(run, "Mendelian randomization", sections, found=findings(tables), care=care, methods=text)
+    pairs = pairs_of(tables)
+    found, care = mr_text.findings(pairs), [*failed, *mr_text.cautions(pairs), UNCHECKED]
+    methods = mr_text.methods(pairs, rule, regions)
+    write_page(run, "Mendelian randomization", sections, found=found, care=care, methods=methods)
 
 
 def _pair_section(own: MrTables) -> Section:
-    row: dict[str, Any] = _wide(own).row(0, named=True)
+    row: dict[str, Any] = pairs_of(own).row(0, named=True)
     stem = safe_file_name(f"{row['exposure']}.{row['outcome']}")
     facts = {"Instruments": "n_instruments", "Mean F": "mean_f", "Smallest F": "min_f", "Cochran's Q": "cochran_q"}
     facts |= {"I\u00b2 of the exposure's effects": "i_squared_gx", "Largest r\u00b2": "largest_r2"}
     blocks: list[Block] = [
         Facts({label: row[name] for label, name in facts.items() if row[name] is not None}),
-        Table(
-            _shown(
-                own.estimates.with_columns(pl.col("method").replace(_METHODS)),
-                "method effect standard_error lower upper p_value p_heterogeneity status",
-            )
+        readable(
+            own.estimates.with_columns(pl.col("method").replace(_METHODS)),
+            "Each method's estimate",
+            "method effect standard_error lower upper p_value p_heterogeneity status",
+            headings=_HEADINGS,
         ),
+        readable(own.selection, "What became of the variants", "variants count"),
+        "The figures show how far the estimate rests on single instruments.",
         Figure(f"{stem}.scatter", own.plots.scatter, "Each instrument's effects, with one standard error."),
     ]
     if row["n_instruments"] > 1:
         blocks.append(Figure(f"{stem}.forest", own.plots.forest, "Each instrument's own estimate."))
         caption = f"IVW without each instrument. Leaving out {row['most_influential']} moves it most."
         blocks.append(Figure(f"{stem}.leave_one_out", own.plots.leave_one_out, caption))
-    return Section(row["label"], [*blocks, Table(own.selection.drop(_PAIR), "What became of the variants.")])
+    return Section(row["label"], blocks)
 
 
-def _wide(tables: MrTables) -> pl.DataFrame:
+def pairs_of(tables: MrTables) -> pl.DataFrame:
     """One row for each pair that has an estimate: IVW, with every check beside it."""
     rows = tables.ivw.join(tables.diagnostics.drop("n_instruments"), _PAIR, maintain_order="left").with_columns(_LABEL)
     for others in (
@@ -250,12 +188,3 @@ def _wide(tables: MrTables) -> pl.DataFrame:
     ):
         rows = rows.join(others, _PAIR, "left", maintain_order="left")
     return rows
-
-
-def _shown(table: pl.DataFrame, columns: str) -> pl.DataFrame:
-    shown = table.with_columns(p_value=p_values(table["neg_log10_p"])).select(columns.split())
-    return shown.rename(_HEADINGS, strict=False)
-
-
-def _capital(text: str) -> str:
-    return text[0].upper() + text[1:]

@@ -8,12 +8,13 @@ from kinlocus.report.charts import BLUE, GREEN, GREY, INK, ORANGE, Chart
 from kinlocus.report.charts.chart import shorten
 
 _MOST_LABELLED, _MOST_NAMED = 45, 2000
+_UNLABELLED_ROWS = 16
 
 
 def scatter(instruments: pl.DataFrame, lines: dict[str, tuple[float, float]]) -> Chart:
     """One pair's instruments. `lines` has the intercept and the slope of each method."""
     exposure, outcome = (shorten(instruments[side][0], 40) for side in ("exposure", "outcome"))
-    chart = Chart(460, 320, x=f"Effect on {exposure}", y=f"Effect on {outcome}")
+    chart = Chart(320, 300, x=f"Effect on {exposure}", y=f"Effect on {outcome}")
     x, x_error, y, y_error = instruments.select("beta_exposure", "se_exposure", "beta_outcome", "se_outcome")
     chart.horizontal(0)
     chart.segments(x - x_error, y, x + x_error, y, GREY, width=0.7)
@@ -27,8 +28,11 @@ def scatter(instruments: pl.DataFrame, lines: dict[str, tuple[float, float]]) ->
 
 def forest(rows: pl.DataFrame, overall: pl.DataFrame) -> Chart:
     """Both tables have `label`, `effect` and `standard_error`. The `overall` rows come last, and stand out."""
-    span, is_labelled = min(rows.height, _MOST_LABELLED), rows.height <= _MOST_LABELLED
-    chart = Chart(400, 16 * (span + overall.height) + 10, x="Causal effect, with its 95% interval")
+    is_labelled = rows.height <= _MOST_LABELLED
+    span = rows.height if is_labelled else _UNLABELLED_ROWS
+    chart = Chart(
+        240 if overall.height else 400, 16 * (span + overall.height) + 10, x="Causal effect, with its 95% interval"
+    )
     chart.vertical(0)
     heights = np.linspace(0, span - 1, rows.height), span + np.arange(overall.height)
     for table, y, colour in zip((rows, overall), heights, (INK if is_labelled else GREY, BLUE), strict=True):

@@ -1,10 +1,8 @@
 """Numbers as people read them."""
 
 import math
-from collections.abc import Iterable
+import re
 from typing import Any
-
-import polars as pl
 
 
 def format_value(value: Any) -> str:
@@ -15,7 +13,7 @@ def format_value(value: Any) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     if isinstance(value, float):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+        return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else short_exponents(f"{value:.4g}")
     return str(value)
 
 
@@ -24,15 +22,20 @@ def format_log10(log10_value: float | None) -> str:
     if log10_value is None or not math.isfinite(log10_value):
         return "0" if log10_value == -math.inf else "NA"
     if log10_value > -300:
-        return f"{10**log10_value:.3g}"
+        return format_p(10**log10_value)
     exponent = math.floor(log10_value)
     mantissa, _, carry = f"{10 ** (log10_value - exponent):.2e}".partition("e")
     return f"{float(mantissa):g}e{exponent + int(carry)}"
 
 
-def p_values(neg_log10_p: Iterable[float | None]) -> pl.Series:
-    """A table's column of P values as text, from -log10 P."""
-    return pl.Series([format_log10(None if each is None else -each) for each in neg_log10_p], dtype=pl.String)
+def format_p(p: float | None) -> str:
+    """A P of 0 is one that a double could not hold."""
+    return "NA" if p is None else short_exponents(f"{p:.3g}") if p else "<1e-308"
+
+
+def short_exponents(text: str) -> str:
+    """5e-08 becomes 5e-8."""
+    return re.sub(r"(?<=\de-)0", "", text)
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

@@ -7,6 +7,7 @@ from kinlocus.normal_tail import Z_OF_95_PERCENT
 from kinlocus.report.charts import BLUE, GREY, Chart
 from kinlocus.report.citations import cite
 from kinlocus.report.numbers import counted
+from kinlocus.report.wording import listed, paragraph
 from kinlocus.scores.overlap import BEYOND_CHANCE, DECLARED, FOUND, NONE_FOUND
 
 _MOST_NAMED, _MOST_DRAWN = 3, 100
@@ -16,8 +17,7 @@ def cautions(overlap: pl.DataFrame, associations: pl.DataFrame, threshold: float
     """`overlap` has a row for each file. `threshold` is the P under which a score is significant."""
 
     def files(rows: pl.DataFrame) -> str:
-        more = f" and {rows.height - _MOST_NAMED:,} more" * (rows.height > _MOST_NAMED)
-        return ", ".join(rows["outcome"].head(_MOST_NAMED)) + more
+        return listed(rows["outcome"], _MOST_NAMED)
 
     lines = []
     for kind in (FOUND, DECLARED):
@@ -49,17 +49,25 @@ def cautions(overlap: pl.DataFrame, associations: pl.DataFrame, threshold: float
 
 
 def methods(overlap: pl.DataFrame) -> str:
+    withheld, unchecked = (int(overlap[column].sum()) for column in ("withheld", "not_checked"))
+    refusal = f"No P was given for {counted(withheld, 'test')} with an overlap that could not be corrected." * bool(
+        withheld
+    )
     if not overlap["traits_checked"].max():
-        return "Sample overlap could not be estimated."
+        return paragraph("Sample overlap could not be estimated.", refusal)
     text = (
         f"Sample overlap was estimated as the cross-trait LD score intercept {cite('genetic_correlation')} of the "
         f"differences and sums of z at up to {max(overlap['marker_pairs']):,} pairs of variants in LD."
     )
-    if not overlap["corrected"].max():
-        return f"{text} No test was corrected for it."
-    return (
-        f"{text} Where it was found or declared, its expected bias, from Stein's identity with the effect of "
-        "thresholding and clumping, was subtracted, and the uncertainty of that was added to the variance."
+    correction = (
+        "Where it was found or declared, its expected bias, from Stein's identity with the effect of thresholding and "
+        "clumping, was subtracted, and the uncertainty of that was added to the variance."
+    )
+    return paragraph(
+        text,
+        f"It could not be estimated for {counted(unchecked, 'test')}." * bool(unchecked),
+        correction if overlap["corrected"].max() else "No test was corrected for it.",
+        refusal,
     )
 
 
@@ -67,7 +75,7 @@ def intercepts(rows: pl.DataFrame) -> Chart:
     """One file's intercepts in order, with 95% intervals. Of many, an even selection."""
     rows = rows.drop_nulls("overlap_intercept").sort("overlap_intercept").with_row_index("rank", 1)
     rows = rows[np.unique(np.linspace(0, rows.height - 1, min(rows.height, _MOST_DRAWN)).round().astype(int))]
-    chart = Chart(520, 240, x="Traits, by rank", y="Correlation of the errors of z")
+    chart = Chart(520, 240, x="Traits, by rank", y="Cross-trait intercept")
     value, margin = rows["overlap_intercept"], Z_OF_95_PERCENT * rows["overlap_intercept_se"]
     chart.horizontal(0)
     chart.segments(rows["rank"], value - margin, rows["rank"], value + margin, GREY, width=0.8)

@@ -3,7 +3,7 @@
 // The place in the order of the number that starts a text, such as "-0.4 (0.1)". It holds for exponents that a double
 // cannot, as in 3e-500.
 function numericKey(text) {
-  const parts = /^(-?)([\d.]+|inf)(?:e([-+]?\d+))?(?:$|\s)/i.exec(text.replaceAll(",", ""));
+  const parts = /^<?(-?)([\d.]+|inf)(?:e([-+]?\d+))?(?:$|\s)/i.exec(text.replaceAll(",", ""));
   if (!parts) return null;
   const size = parts[2] === "inf" ? Infinity : Number(parts[2]);
   const sign = size === 0 ? 0 : parts[1] ? -1 : 1;

@@ -3,17 +3,15 @@
 import base64
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 from urllib.parse import quote
 
-import polars as pl
-
 from kinlocus.io.run_folder import RunFolder
 from kinlocus.parallel import ordered_map
-from kinlocus.report.blocks import Block, Figure, Notes, Section, Table
-from kinlocus.report.charts import Plots
+from kinlocus.report.blocks import Block, Figure, Notes, Section
+from kinlocus.report.charts.chart import shorten
 from kinlocus.report.charts.marks import Scene
 from kinlocus.report.citations import references_in
 from kinlocus.report.numbers import counted
@@ -21,7 +19,6 @@ from kinlocus.version import VERSION
 
 _MOST_BYTES = 4_500_000
 _MOST_FOUND, _MOST_CAUTIONS, _MOST_LINKS = 20, 30, 60
-_NOTEBOOK_ROWS = 10
 _QUOTED_CELL = re.compile(
     r"""(, (?:line|row) \d+, column .*?: |neither 1 nor 2 \(.*? has )(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 )
@@ -66,21 +63,6 @@ def write_page(
         _save_figures(run, body.scenes)
     with run.write("report.html") as path:
         path.write_text(_document(title, subtitle, parts), encoding="utf-8")
-
-
-def notebook_html(summary: str, tables: Mapping[str, pl.DataFrame | None], plots: Plots) -> str:
-    """A result's summary, the head of its first table in memory, and the names of its other tables and its plots."""
-    parts = [f'<pre style="white-space:pre-wrap">{escape(summary)}</pre>']
-    first = next((name for name, frame in tables.items() if frame is not None), "")
-    if (frame := tables.get(first)) is not None:
-        parts.append(Table(frame, f".{first}", _NOTEBOOK_ROWS).html(sortable=False))
-    calls = [f".plots.{name}" if name.isidentifier() else f".plots[{name!r}]" for name in plots]
-    for label, names in {"Other tables": [f".{name}" for name in tables if name != first], "Plots": calls}.items():
-        if names:
-            listed = ", ".join(f"<code>{escape(name)}</code>" for name in names[:_MOST_FOUND])
-            parts.append(f"<p>{label}: {listed}{', ...' * (len(names) > _MOST_FOUND)}</p>")
-    # The classes keep a notebook from reading dollar signs in names as mathematics.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
 class _Body:
@@ -139,7 +121,7 @@ def _document(title: str, subtitle: str, parts: dict[str, tuple[str, str]]) -> s
     allowed = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{allowed}'"
     linked = [key for at, key in enumerate(parts) if at < _MOST_LINKS or key == "methods"]
-    links = " ".join(f'<a href="#{key}">{escape(parts[key][0])}</a>' for key in linked)
+    links = " ".join(f'<a href="#{key}">{escape(shorten(parts[key][0]))}</a>' for key in linked)
     sections = (
         f'<section id="{key}"><h2>{escape(name)}</h2>\n{html}\n</section>' for key, (name, html) in parts.items()
     )

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from kinlocus.io.run_folder import safe_file_name
-from kinlocus.report.blocks import Block, Figure, Table
+from kinlocus.report.blocks import Block, Figure
 from kinlocus.report.charts import NEG_LOG10_P, ORANGE, VERMILION, Chart, Panels
+from kinlocus.report.tables import counts_table
 
 _PANELS = {
     "posterior_mean": "Posterior mean and 95% interval",
@@ -20,19 +21,18 @@ _PANELS = {
 
 def prior_blocks(facts: Mapping[str, Any]) -> list[Block]:
     """`facts` are those of a `PriorTable`."""
-    rows = pl.DataFrame({"What became of them": list(facts["rows"]), "Rows": list(facts["rows"].values())})
     return [
         "Prior: {file} ({dialect}), as the {model} model. It shapes the posterior, the tail probability and the Bayes "
         "factor. Beta, its SE and P come from this study alone.".format(**facts),
-        Table(rows, "Rows of the prior file"),
+        *[counts_table(facts["rows"], "Rows of the prior file", "what became of them", "rows")] * bool(facts["rows"]),
     ]
 
 
 def curve_blocks(trait: str, curves: pl.DataFrame) -> list[Block]:
     caption = (
-        "The posterior of {} as its prior z varies. The grey line is the value at a prior z of 0, and between the "
-        "dashed lines the prior weakens the evidence. The dot is the published z. In the shaded range the data "
-        "conflict with the prior."
+        "The posterior of {} as its prior z varies. The grey line is the value at a prior z of 0, and dashed lines "
+        "bound the range in which the prior weakens the evidence. A dot marks the published z. In a shaded "
+        "range the data conflict with the prior."
     )
     return [
         Figure(f"{safe_file_name(trait)}.prior_curve.{number}", prior_chart(trait, curve), caption.format(name))

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from kinlocus.report.charts import BLUE, GREY, NEG_LOG10_P, SKY, VERMILION, Chart, Plot
+from kinlocus.report.charts import BLUE, GREY, NEG_LOG10_P, ORANGE, SKY, VERMILION, Chart, Plot
 from kinlocus.report.charts.chart import shorten
-from kinlocus.report.digest import GENOME_WIDE, ScanDigest
+from kinlocus.report.digest import COMMON, GENOME_WIDE, ScanDigest
 from kinlocus.report.numbers import format_log10
 
 _WIDTH, _HEIGHT, _DOT = 740, 260, 4
@@ -18,7 +18,7 @@ _LINEAR_TO, _FAINT = 20, "#DDE1E4"
 _MOST_LABELS, _LONGEST_LABEL = 8, 20
 CAPTIONS = {
     "manhattan": "The variants that have a position. The dashed line is P = 5e-8. Point at a strong one for its name.",
-    "qq": "QQ plot, with the 95% band for independent tests.",
+    "qq": "QQ plot, with the 95% band for independent tests. Lambda is the median chi-square over that of chance.",
 }
 
 
@@ -50,10 +50,8 @@ def manhattan(digest: ScanDigest, title: str, most_named: int = 2000) -> Chart:
     places = (positions + offsets[indices]) / 1e6
     peak = strengths.max()
     heights = _heights(strengths, peak)
-    margin, top = max(0.012 * np.ptp(places), 1e-4), 1.1 * max(heights.max(), GENOME_WIDE)
-    if peak > 2 * _LINEAR_TO:
-        chart.y.label, chart.y.ticks = f"{NEG_LOG10_P} (log scale above {_LINEAR_TO})", _compressed_ticks(peak)
-        chart.horizontal(_LINEAR_TO, _FAINT)
+    margin, top = max(0.012 * np.ptp(places), 1e-4 if np.ptp(places) else 0.01), 1.1 * max(heights.max(), GENOME_WIDE)
+    _mark_compression(chart, peak)
     chart.x.limits, chart.y.limits = (places.min() - margin, places.max() + margin), (0, top)
     cell = (np.ptp(places) + 2 * margin) * _CELL / _WIDTH, top * _CELL / _HEIGHT
     for parity, colour in enumerate((BLUE, SKY)):
@@ -74,16 +72,20 @@ def manhattan(digest: ScanDigest, title: str, most_named: int = 2000) -> Chart:
 
 def quantile_plot(digest: ScanDigest, title: str) -> Chart:
     chart = Chart(_HEIGHT, _HEIGHT, title=title, x=f"Expected {NEG_LOG10_P}", y=f"Observed {NEG_LOG10_P}")
-    count = digest.count
-    ranks, few = (np.unique(np.geomspace(1, count, steps).round()) for steps in (300, 60))
-    expected = -np.log10((ranks - 0.5) / count)
+    count, lambdas = digest.count, digest.lambdas()
+    few = np.unique(np.geomspace(1, count, 60).round())
     lower, upper = chance_band(few, count)
     chart.band(-np.log10((few - 0.5) / count), lower, upper, GREY)
     chart.sloped(0, 1)
-    observed = digest.strengths_at_ranks(ranks)
-    chart.points(expected, observed, size=_DOT)
-    inflation = f"\N{GREEK SMALL LETTER LAMDA} = {digest.inflation:.3f}"
-    chart.text(0.05 * expected[0], 0.97 * max(observed[0], upper[0]), inflation, anchor="start")
+    peak = digest.strengths_at_ranks(np.ones(1))[0]
+    curves = {"": (count, BLUE)} | ({COMMON: (digest.common_count, ORANGE)} if COMMON in lambdas else {})
+    for kind, (size, colour) in curves.items():
+        ranks = np.unique(np.geomspace(1, size, 300).round())
+        observed = _heights(digest.strengths_at_ranks(ranks, common=bool(kind)), peak)
+        name = f"{kind or 'All'}, " * (len(curves) > 1)
+        label = f"{name}\N{GREEK SMALL LETTER LAMDA} = {lambdas[kind]:.3f}" if lambdas else ""
+        chart.points(-np.log10((ranks - 0.5) / size), observed, colour, size=_DOT, label=label)
+    _mark_compression(chart, peak)
     chart.x.limits = chart.y.limits = (0, None)
     return chart
 
@@ -116,10 +118,13 @@ def _heights(strengths: np.ndarray, peak: float) -> np.ndarray:
     return np.minimum(strengths, _LINEAR_TO) + above * _LINEAR_TO / 2
 
 
-def _compressed_ticks(peak: float) -> dict[float, str]:
-    high = [float(f"{value:.1g}") for value in np.geomspace(_LINEAR_TO, peak, 3)[1:]]
-    values = np.array([*range(0, _LINEAR_TO + 1, 5), *high])
-    return {height: f"{value:,.0f}" for height, value in zip(_heights(values, peak).tolist(), values, strict=True)}
+def _mark_compression(chart: Chart, peak: float) -> None:
+    if peak > 2 * _LINEAR_TO:
+        high = [float(f"{value:.1g}") for value in np.geomspace(_LINEAR_TO, peak, 3)[1:]]
+        values = np.array([*range(0, _LINEAR_TO + 1, 5), *high])
+        chart.y.ticks = {at: f"{value:,.0f}" for at, value in zip(_heights(values, peak).tolist(), values, strict=True)}
+        chart.y.label += f" (log scale above {_LINEAR_TO})"
+        chart.horizontal(_LINEAR_TO, _FAINT)
 
 
 def _dense_points(

@@ -7,9 +7,10 @@ import polars as pl
 from kinlocus.io.run_folder import RunFolder
 from kinlocus.report.blocks import Block, Figure, Section
 from kinlocus.report.charts import BLUE, ORANGE, Chart, Plots
-from kinlocus.report.model import listed, readable
 from kinlocus.report.numbers import counted
 from kinlocus.report.page import write_page
+from kinlocus.report.tables import counts_table, readable
+from kinlocus.report.wording import listed
 
 _MOST_DRAWN = 20
 _COVERAGE = "Coverage is the share of a score's sum of weight squared times variance that the genotypes have."
@@ -29,7 +30,9 @@ def write_score_report(
     made = f"{counted(scores.width - 2, 'score')} for {counted(scores.height, 'person', 'people')}"
     covered = f"a median of {shares.median():.1%} of a score's weight (lowest {shares.min():.1%})"  # type: ignore[str-bytes-safe]
     care = [f"The genotypes have no variant of {listed(coverage['trait'].filter(is_empty))}."] * int(is_empty.any())
-    variants = pl.DataFrame({"what became of them": list(counts), "variants": list(counts.values())})
+    variants = counts_table(
+        counts, "Variants of the genotypes. Not found: in no score.", "what became of them", "variants"
+    )
     blocks: list[Block] = [
         Figure("coverage", _coverage(coverage), f"The least covered scores. {_COVERAGE}"),
         readable(coverage.sort("coverage", maintain_order=True), "The least covered first"),
@@ -37,7 +40,7 @@ def write_score_report(
     write_page(
         run,
         "Scores in a cohort",
-        [Section("Coverage", blocks), Section("Matching variants", [readable(variants, "Variants of the genotypes")])],
+        [Section("Coverage", blocks), Section("Matching variants", [variants])],
         found=[f"scores.tsv has {made}.", f"The genotypes have {covered}."],
         care=care,
         methods=f"We computed {made}, as sums of weight times allele dosage after aligning the alleles. A missing "

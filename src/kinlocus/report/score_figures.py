@@ -13,6 +13,7 @@ from kinlocus.report.charts.marks import Shape
 from kinlocus.report.numbers import format_log10
 from kinlocus.scores.association import POLYGENIC, SINGLE_LOCUS, UNCONFIRMED
 
+LABEL = pl.coalesce("name", "trait").alias("score")
 _STYLES: dict[str | None, tuple[str, Shape]] = {
     None: (GREY, "circle"),
     UNCONFIRMED: (ORANGE, "square"),
@@ -45,7 +46,7 @@ def discovery_against_replication(rows: pl.DataFrame) -> Chart:
 
 def with_and_without(rows: pl.DataFrame, threshold: float) -> Chart:
     """Each score with and without the regions that were left out, such as APOE, or else its own top locus."""
-    if "z_with_regions" in rows.columns and rows["z_with_regions"].count():
+    if rows["z_with_regions"].count():
         x, y, chart = "z_with_regions", "z", Chart(440, 320, x="z with the regions", y="z without them")
     else:
         x, y, chart = "z", "z_without_top_locus", Chart(440, 320, x="z", y="z without the score's top locus")
@@ -61,7 +62,7 @@ def with_and_without(rows: pl.DataFrame, threshold: float) -> Chart:
         )
     _points(chart, rows, x, y)
     for score, across, up in lost.head(1).select("score", x, y).iter_rows():
-        gap = 0.07 * max(rows[y].abs().max(), z_at(threshold))  # type: ignore[operator, type-var]
+        gap = 0.12 * max(rows[y].abs().max(), z_at(threshold))  # type: ignore[operator, type-var]
         chart.text(across, up + gap, shorten(score, 30), anchor="end" if across > 0 else "start")
     return chart
 

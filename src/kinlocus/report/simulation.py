@@ -7,9 +7,9 @@ import polars as pl
 
 from kinlocus.io.run_folder import RunFolder
 from kinlocus.report.blocks import Facts, Section
-from kinlocus.report.model import readable
 from kinlocus.report.numbers import counted
 from kinlocus.report.page import write_page
+from kinlocus.report.tables import readable
 from kinlocus.simulation.biobank import NONE
 
 _CARE = ["Everything here is simulated, with a simpler genome than any real one."]

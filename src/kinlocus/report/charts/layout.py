@@ -48,7 +48,7 @@ class _Frame:
         self.chart = chart
         self.x, self.y = scales(chart)
         self.legend, self.legend_lines = self._legend()
-        self.title = shorten(chart.title, max(chart.width // 6, 40))
+        self.title = shorten(chart.title, max(chart.width // 8, 34))
         self.y_ticks_width = _widest(self.y, bold=bool(chart.y.bold_ticks))
         self.x_ticks_height = _widest(self.x) if chart.x.upright_ticks else 14 * bool(self.x.ticks)
         self.left = _EDGE + (_LINE + 2) * bool(chart.y.label) + self.y_ticks_width + 2 * _TICK

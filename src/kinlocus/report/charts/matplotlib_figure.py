@@ -1,5 +1,6 @@
 """Charts as a matplotlib figure, to edit or to save as PDF, EPS or TIFF."""
 
+import io
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,18 @@ _MARKERS = {"circle": "o", "square": "s", "diamond": "D", "triangle": "^"}
 _ALIGNMENTS = {"start": "left", "middle": "center", "end": "right"}
 
 
+class _SelfShowingFigure(Figure):
+    """A notebook shows a plain figure only once pyplot is in use."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=96)
+        return buffer.getvalue()
+
+
 def to_figure(grid: list[list[Chart]]) -> Figure:
     scene = lay_out(grid)
-    figure = Figure((scene.width / 96, scene.height / 96), dpi=144, layout="constrained")
+    figure = _SelfShowingFigure((scene.width / 96, scene.height / 96), dpi=144, layout="constrained")
     cells = figure.add_gridspec(
         len(grid),
         len(widest := max(grid, key=len)),

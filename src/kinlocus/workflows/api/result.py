@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from kinlocus.report.charts import Plots
-from kinlocus.report.page import notebook_html
+from kinlocus.report.notebook import notebook_html
 
 if TYPE_CHECKING:
     from kinlocus.io.ssf import SsfOutput
@@ -43,7 +43,8 @@ class Result:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        return notebook_html(self.summary(), self._tables(), self.plots)
+        inner = (name for name, value in vars(self).items() if name[0] != "_" and hasattr(value, "summary"))
+        return notebook_html(self.summary(), self._tables() | dict.fromkeys(inner), self.plots)
 
 
 def written_to(path: Path | None) -> list[str]:
