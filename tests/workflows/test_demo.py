@@ -42,6 +42,7 @@ def test_the_printed_commands_are_those_that_ran(demo, home):
     assert all((home / "demo" / words[-1] / "report.html").exists() for words in STEPS)
     page = (home / "demo/report.html").read_text()
     assert "Which risk factors matter?" in page
+    assert page.count("<figure") == len(demo.plots) == 3
     assert all(f'href="./{words[-1]}/report.html"' in page for words in STEPS)
 
 

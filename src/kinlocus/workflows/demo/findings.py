@@ -33,7 +33,7 @@ def trait_findings(folder: Path) -> pl.DataFrame:
     return _joined(
         "trait",
         _read(folder, f"{FOLDER}/planted_traits.tsv"),
-        _read(folder, "bwas/meta.tsv").select("trait", "z_discovery", "z_replication", "significant", "evidence"),
+        _read(folder, "bwas/meta.tsv").select("trait", "z", "z_discovery", "z_replication", "significant", "evidence"),
         joint.select("trait", z_conditional="z"),
         mr.select(trait="exposure", mr="effect", mr_se="standard_error"),
         left_out.agg(mr_p_without_one=pl.col("p_value").max()).rename({"exposure": "trait"}),
