@@ -1,9 +1,11 @@
 """The functions as a notebook uses them."""
 
+import inspect
 import re
 import tempfile
 from html.parser import HTMLParser
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,7 +16,8 @@ from polars.testing import assert_frame_equal
 from scan_tables import HOSTILE
 
 import kinlocus
-from kinlocus import InputError
+from kinlocus import InputError, progress
+from kinlocus.workflows.api import notebook_bars
 from kinlocus.workflows.api.result import Result
 
 STAGES = ["no", "possible", "probable", "definite"]
@@ -144,3 +147,32 @@ def test_a_scan_in_memory_is_pooled_and_grouped_as_its_folder_is(notebook, scan,
         kinlocus.meta(sumstats=scan(pheno=pheno, pheno_name=["rare", "size"]))
     lead = kinlocus.loci(tmp_path / "meta", clump_p1=0.05).loci["id"][0]
     assert lead == expected.sort("p_value")["id"][0]
+
+
+def test_an_error_names_the_argument_and_has_no_frames_of_ours(notebook, scan):
+    with pytest.raises(InputError, match="--trait-type is `trait_type`") as caught:
+        scan(pheno=notebook["people"]["stage"])
+    assert len(caught.traceback) <= 3
+
+
+def test_help_is_in_python_s_terms():
+    assert "pheno" in list(inspect.signature(kinlocus.gwas).parameters)[:7]
+    assert "Path" not in str(inspect.signature(kinlocus.gwas))
+    assert "prior_model : {'z-hierarchical', " in kinlocus.gwas.__doc__
+    assert "for `null_fit`" in kinlocus.gwas.__doc__
+
+
+def test_a_notebook_gets_one_bar_that_goes_when_the_step_is_done(monkeypatch):
+    drawn = []
+
+    def draw(content, **_):
+        drawn.append(content["text/html"])
+        return SimpleNamespace(update=draw)
+
+    monkeypatch.setattr(notebook_bars, "_SECONDS_BETWEEN_DRAWINGS", 0)
+    with progress.shown_on(notebook_bars.NotebookBars(draw)), progress.track("<b>Scanning", 2000) as advance:
+        advance(1500)
+    assert drawn[1:] == [
+        '<div><progress value="1500" max="2000"></progress> &lt;b&gt;Scanning: 1,500 of 2,000</div>',
+        "",
+    ]

@@ -96,7 +96,7 @@ def _gwas_sources(given: Any) -> list[Any]:
 
 
 def _is_gwas(given: Any) -> bool:
-    return bool(given._gwas_tables()) if isinstance(given, Result) else hasattr(given, "columns")
+    return bool(given._gwas_tables()) if isinstance(given, Result) else hasattr(type(given), "columns")
 
 
 def _named(name: str, given: Any) -> NamedTable:

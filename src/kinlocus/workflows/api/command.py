@@ -1,14 +1,16 @@
 """Turns a workflow on an options class into the public function."""
 
 import inspect
-import textwrap
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
-from kinlocus.options.introspection import Option, describe_options
+from kinlocus.errors import FitError, InputError
+from kinlocus.options.introspection import describe_options
 from kinlocus.workflows.api.arguments import check_call, checked
+from kinlocus.workflows.api.documentation import docstring, flags_note, public_signature
+from kinlocus.workflows.api.notebook_bars import bars_in_notebook
 
 Parameters = ParamSpec("Parameters")
 Options = TypeVar("Options")
@@ -29,20 +31,19 @@ def command(
         def public(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
             check_call(workflow.__name__, signature, args, kwargs)
             options: Any = options_class(*args, **kwargs)
-            values = {option.name: checked(option, getattr(options, option.name)) for option in described}
-            return workflow(replace(options, **values))
+            try:
+                values = {option.name: checked(option, getattr(options, option.name)) for option in described}
+                with bars_in_notebook():
+                    return workflow(replace(options, **values))
+            except (InputError, FitError) as error:
+                if (note := flags_note(str(error), described)) and not hasattr(error, "__notes__"):
+                    error.add_note(note)
+                # The message says all, and a screen of our own frames would bury it.
+                raise error.with_traceback(None) from None
 
         returns = inspect.signature(workflow).return_annotation
-        public.__dict__["__signature__"] = signature.replace(return_annotation=returns)
-        public.__doc__ = _docstring(inspect.getdoc(workflow) or "", described)
+        public.__dict__["__signature__"] = public_signature(signature, described).replace(return_annotation=returns)
+        public.__doc__ = docstring(inspect.getdoc(workflow) or "", described)
         return public
 
     return decorate
-
-
-def _docstring(summary: str, options: list[Option]) -> str:
-    entries = (
-        f"{option.name}\n{textwrap.fill(option.help, 100, initial_indent='    ', subsequent_indent='    ')}"
-        for option in options
-    )
-    return "\n".join([summary, "", "Parameters", "----------", *entries])
