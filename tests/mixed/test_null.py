@@ -70,6 +70,39 @@ def test_foreseen_sites_are_close_and_do_not_change_the_fit(trait):
     assert fit_at(data, 1.0, *known).residual == pytest.approx(fresh.residual, abs=2e-4)
 
 
+def clones(seed, people, size, likeness, shares):
+    """Groups of nearly the same genome, as in inbred strains, and a trait that is nearly all genetic."""
+    rng, block = np.random.default_rng(seed), np.full((size, size), likeness) + (1 - likeness) * np.eye(size)
+    genetic = 10 * (rng.standard_normal((people // size, size)) @ np.linalg.cholesky(block).T).ravel()
+    covariates = rng.standard_t(2, (people, 2))
+    liability = genetic + covariates[:, 0] + rng.logistic(size=people)
+    levels = np.searchsorted(np.quantile(liability, shares), liability)
+    return fit_null(levels, covariates, sparse.block_diag([block] * (people // size)), quantitative=False)
+
+
+@pytest.mark.parametrize(("size", "shares"), [(50, [0.5]), (12, [0.1, 0.5, 0.9]), (5, [0.97])])
+def test_fits_of_clones_settle_from_a_distant_start(size, shares):
+    null = clones(0, 600, size, 0.99, shares)
+    for log_ratio in (-0.6, 2.5):
+        from_afar, fresh = fit_at(null.data, log_ratio, null.fit.state), fit_at(null.data, log_ratio)
+        assert from_afar.log_posterior == pytest.approx(fresh.log_posterior, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_grid_is_spaced_by_the_posterior_sd(seed):
+    null = clones(seed, 1000, 2, 0.5, [0.03, 0.06, 0.97])
+    below, here, above = null.grid[null.centre - 1 : null.centre + 2]
+    bend = 2 * here.log_posterior - below.log_posterior - above.log_posterior
+    assert 1 < bend < 3 or above.state.log_ratio - here.state.log_ratio == pytest.approx(0.55)
+
+
+def test_likelihood_under_a_very_wide_normal_is_normal():
+    sd = np.sqrt(1e5 + np.pi**2 / 3)
+    value, _, slope, *_ = interval_terms(-np.inf, -500.0, 1e5)
+    assert value == pytest.approx(stats.norm.logcdf(-500 / sd), abs=1e-4)
+    assert slope == pytest.approx(stats.norm.pdf(-500 / sd) / stats.norm.cdf(-500 / sd) / sd, rel=1e-4)
+
+
 @pytest.mark.parametrize("variance", [0.04, 7.0, 400.0])
 def test_tabulated_log_odds_match_quadrature(variance):
     edges = np.array([-30, -4.2, -0.3, 0, 0.01, 2.7, 11])

@@ -9,6 +9,7 @@ from numba import njit
 _STEP_IN_SDS = 0.8
 _LONGEST_STEP = 1.1
 _SPAN_IN_SDS = 6.2
+_WIDEST, _LOGISTIC = 900.0, math.pi**2 / 3
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -18,6 +19,9 @@ def interval_terms(lower: float, upper: float, variance: float) -> tuple[float, 
     Returns the value, its slopes in lower and upper, and its second derivatives in (lower, lower), (lower, upper)
     and (upper, upper).
     """
+    # Beside so wide a normal the logistic is only a little more variance. Shrinking the scale avoids overflow.
+    unit = math.sqrt((_WIDEST + _LOGISTIC) / (variance + _LOGISTIC)) if variance > _WIDEST else 1.0
+    lower, upper, variance = lower * unit, upper * unit, min(variance, _WIDEST)
     sd = math.sqrt(max(variance, 1e-12))
     step = min(_STEP_IN_SDS, _LONGEST_STEP / sd)
     half = int(_SPAN_IN_SDS / step) + 1
@@ -51,11 +55,11 @@ def interval_terms(lower: float, upper: float, variance: float) -> tuple[float, 
     bend = narrowness * (1 + narrowness)
     return (
         math.log(mass * width_share * step / math.sqrt(2 * math.pi)) - first * first / 2,
-        -below - narrowness,
-        above + narrowness,
-        2 * below2 / mass - below - below * below - bend,
-        above * below - both / mass + bend,
-        2 * above2 / mass - above - above * above - bend,
+        unit * (-below - narrowness),
+        unit * (above + narrowness),
+        unit**2 * (2 * below2 / mass - below - below * below - bend),
+        unit**2 * (above * below - both / mass + bend),
+        unit**2 * (2 * above2 / mass - above - above * above - bend),
     )
 
 

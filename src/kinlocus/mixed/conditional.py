@@ -188,6 +188,8 @@ def _propagate(data: Data, log_ratio: float, start: State) -> Fit:
         wanted = terms.information / np.maximum(1 - variance * terms.information, 1e-3)
         wanted = wanted.clip(LEAST_SITE_PRECISION, MOST_SITE_PRECISION)
         change = float(np.abs(wanted - 1 / state.noise).max() / wanted.max())
+        if np.isnan(change):
+            break
         if max(change, imbalance) < tolerance:
             fit, _, imbalance = _settle_means(data, fit.state, precision, _SITE_TOLERANCE)
             if imbalance < _PRECISION_TOLERANCE:
@@ -195,7 +197,8 @@ def _propagate(data: Data, log_ratio: float, start: State) -> Fit:
         if change > 0.9 * last_change:
             damping = max(damping * 0.7, 0.2)
         noise, last_change = 1 / (damping * wanted + (1 - damping) / state.noise), change
-        state = State(log_ratio, noise, mean + terms.slope * (variance + noise), fit.state.gaps, sigma)
+        # With these means the new sites give the same fit, so that every step is one that can be taken back.
+        state = State(log_ratio, noise, mean + fit.residual * (variance + noise), fit.state.gaps, sigma)
     raise FitError(f"The null model did not converge at sigma = {sigma:.3g}. Check the covariates and rare levels.")
 
 
@@ -209,7 +212,7 @@ def _settle_means(
     cut_precision = (CUT_PRIOR_SD * stretch) ** -2
     diagonal, working, gaps = precision.diagonal, state.working, state.gaps
 
-    last_imbalance = np.inf
+    last_working, last_gaps, last_distance, has_overshot = working, gaps, np.inf, False
     for sweep in range(_MOST_SWEEPS + 1):
         cuts, residual = to_cuts @ gaps, precision @ working
         mean, variance = cavity(state.noise, working, residual, diagonal)
@@ -226,11 +229,18 @@ def _settle_means(
         correction = (terms.slope - residual) / diagonal
         gradient = terms.gradient(d_lower, d_upper) + 1 / gaps - cut_precision * cuts @ to_cuts
         gradient -= correction @ (weighted_shift - diagonal[:, None] * gap_shift)
-        step = np.clip(np.linalg.solve(gap_information, gradient), -gaps / 2, stretch)
+        step = np.linalg.solve(gap_information, gradient)
         imbalance = max(np.abs(terms.slope - residual).max() * stretch, np.abs(step).max(initial=0))
-        if imbalance < tolerance or imbalance > last_imbalance or sweep == _MOST_SWEEPS:
+        # Under site variances that are far too large a step overshoots. It is halved, and then they are renewed.
+        distance = correction @ (terms.slope - residual) + abs(step @ gradient)
+        if imbalance < tolerance or sweep == _MOST_SWEEPS or (has_overshot and distance < last_distance):
             break
-        working, gaps, last_imbalance = working + correction + gap_shift @ step, gaps + step, imbalance
+        if sweep and not distance < last_distance:
+            working, gaps, has_overshot = (working + last_working) / 2, (gaps + last_gaps) / 2, True
+            continue
+        last_working, last_gaps, last_distance = working, gaps, distance
+        step = np.clip(step, -gaps / 2, stretch)
+        working, gaps = working + correction + gap_shift @ step, gaps + step
 
     evidence = terms.value.sum() - precision.log_determinant / 2
     evidence += (residual**2 / diagonal - working * residual - np.log(diagonal)).sum() / 2

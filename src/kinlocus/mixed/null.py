@@ -17,6 +17,7 @@ from kinlocus.parallel import ordered_map
 LOG_RATIO_RANGE = (-5.0, 3.5)
 _GRID_STEP_IN_SDS = 1.4
 _LONGEST_GRID_STEP = 0.55
+_CLEAR_FALL = 0.06
 # How far the log posterior falls within the grid. Toward large variances it falls slowly while effects keep growing.
 _DEPTH_BELOW, _DEPTH_ABOVE = 3.7, 6.0
 # How far another matrix may move the mode, the log posterior and the residuals before the grid is made again.
@@ -153,7 +154,7 @@ def _find_mode(fit: Fit, curvature: float | None = None) -> tuple[Fit, float, li
     Also returns the posterior SD of the log ratio, and the states on the way.
     """
     low, high = LOG_RATIO_RANGE
-    data, visited = fit.data, [fit.state]
+    data, visited, slopes = fit.data, [fit.state], [fit.slope]
     curvature = curvature or 2 + data.kinship.off_diagonal_squares() / 20
     for attempt in range(40):
         here, slope = fit.state.log_ratio, fit.slope
@@ -161,12 +162,19 @@ def _find_mode(fit: Fit, curvature: float | None = None) -> tuple[Fit, float, li
         if attempt and (abs(slope) < 0.02 * np.sqrt(curvature) or high - low < 1e-3):
             break
         # The first step is long enough to measure the curvature.
-        step = np.sign(slope) * np.clip(abs(slope) / curvature, 0 if attempt else 0.05, 0.8)
+        step = np.sign(slope) * np.clip(abs(slope) / curvature, 0 if attempt else max(0.05, 0.3 * curvature**-0.5), 0.8)
         target = here + step if low < here + step < high else (low + high) / 2
         fit = fit_at(data, target, *visited)
         visited.append(fit.state)
+        slopes.append(fit.slope)
         measured = (slope - fit.slope) / (target - here)
         curvature = measured if measured > 0 else curvature / 4
+    # The last steps are so short that their slopes differ mostly by what the fits left unsettled.
+    steps = np.array([state.log_ratio - fit.state.log_ratio for state in visited])
+    falls = (fit.slope - np.array(slopes)) * steps
+    if (clear := np.flatnonzero(falls > min(_CLEAR_FALL, falls.max() / 2))).size:
+        nearest = clear[np.abs(steps[clear]).argmin()]
+        curvature = falls[nearest] / steps[nearest] ** 2
     return fit, float(curvature**-0.5), visited
 
 
