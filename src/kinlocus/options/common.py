@@ -43,7 +43,8 @@ def as_list(value: Any) -> list[Any]:
         return []
     if isinstance(value, Set):
         return sorted(value)
-    is_collection = isinstance(value, list | tuple | range | Iterator) or len(getattr(value, "shape", ())) == 1
+    is_column = len(getattr(value, "shape", ())) == 1 and not getattr(getattr(value, "dtype", None), "names", None)
+    is_collection = isinstance(value, list | tuple | range | Iterator) or is_column
     return list(value) if is_collection else [value]
 
 
