@@ -3,10 +3,12 @@
 import numpy as np
 
 from kinlocus.kernels.linkage import assign_leads, linkage_across_gaps
+from kinlocus.parallel import ordered_map
 from kinlocus.scores.genotypes import PanelGenotypes
 
 SHORTEST_BLOCK, LONGEST_BLOCK = 1_000_000, 3_000_000
 _SPACING, _NEIGHBOURS, _REACH, _LEAST_R2 = 10_000, 20, 1_000_000, 0.1
+_MOST_RUNS = 100
 
 
 def clump(
@@ -29,7 +31,13 @@ def clump(
     return assign_leads(genotypes.rows, genotypes.people, places, order, int(radius), float(r2))
 
 
-def block_starts(genotypes: PanelGenotypes, places: np.ndarray) -> np.ndarray:
+def split_at_gaps(variants: np.ndarray, places: np.ndarray, gap: int) -> list[np.ndarray]:
+    """Runs of the ascending `variants` that lie over `gap` apart, so that threads can take them one by one."""
+    cuts = np.flatnonzero(np.diff(places[variants]) > gap) + 1
+    return np.split(variants, cuts[:: len(cuts) // _MOST_RUNS + 1])
+
+
+def block_starts(genotypes: PanelGenotypes, places: np.ndarray, threads: int = 1) -> np.ndarray:
     """The place at which each LD block begins.
 
     Each block ends, 1 to 3 Mb after its start, in the gap that the least LD spans. LD is measured between the most
@@ -41,7 +49,11 @@ def block_starts(genotypes: PanelGenotypes, places: np.ndarray) -> np.ndarray:
     markers = np.flatnonzero(genotypes.variance == largest)
     markers = markers[np.diff(windows[markers], prepend=-1) > 0]
     spots, edges = places[markers], places[firsts]
-    across = linkage_across_gaps(genotypes.rows[markers], genotypes.people, spots, _REACH, _NEIGHBOURS, _LEAST_R2)
+
+    def linkage(some: np.ndarray) -> np.ndarray:
+        return linkage_across_gaps(genotypes.rows[some], genotypes.people, places[some], _REACH, _NEIGHBOURS, _LEAST_R2)
+
+    across = np.concatenate([*ordered_map(linkage, split_at_gaps(markers, places, _REACH), threads)])
     gaps = np.diff(spots, prepend=0)
     starts = [0]
     while (first := np.searchsorted(spots, spots[starts[-1]] + SHORTEST_BLOCK)) < len(spots):

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinlocus.kernels.overlap import ABSENT, EVEN_PEOPLE, ODD_PEOPLE, correlations, pair_ld_scores, pair_up
+from kinlocus.parallel import ordered_map
+from kinlocus.scores.clumping import split_at_gaps
 from kinlocus.scores.genotypes import PanelGenotypes
 
 MOST_PAIRS, FEWEST_PAIRS = 100_000, 500
@@ -61,7 +63,7 @@ def to_bytes(contrasts: np.ndarray) -> np.ndarray:
     return np.where((np.abs(steps) < -ABSENT).all(axis=0), steps, ABSENT).astype(np.int8)
 
 
-def choose_pairs(genotypes: PanelGenotypes, places: np.ndarray, eligible: np.ndarray) -> Pairs | None:
+def choose_pairs(genotypes: PanelGenotypes, places: np.ndarray, eligible: np.ndarray, threads: int = 1) -> Pairs | None:
     """Common `eligible` variants, spread over the genome. None if the panel has too little LD.
 
     Half of the people choose the pairs and the others measure them, so that the choice does not inflate r.
@@ -72,7 +74,11 @@ def choose_pairs(genotypes: PanelGenotypes, places: np.ndarray, eligible: np.nda
     if people < _FEWEST_PEOPLE or len(candidates) < 2 * FEWEST_PAIRS:
         return None
     cell = -(-len(candidates) // MOST_PAIRS)
-    pairs = pair_up(words, people, candidates, places, cell, _WINDOW // 2, _LEVELS, EVEN_PEOPLE)
+
+    def paired(run: np.ndarray) -> np.ndarray:
+        return pair_up(words, people, run, places, cell, _WINDOW // 2, _LEVELS, EVEN_PEOPLE)
+
+    pairs = np.vstack([*ordered_map(paired, split_at_gaps(candidates, places, _WINDOW // 2), threads)])
     pairs = pairs[pairs[:, 0] >= 0]
     r, measured = (correlations(words, people, pairs, half) for half in (EVEN_PEOPLE, ODD_PEOPLE))
     varies = ~np.isnan(measured)
@@ -83,7 +89,11 @@ def choose_pairs(genotypes: PanelGenotypes, places: np.ndarray, eligible: np.nda
     starts, stops = (np.searchsorted(places[background], places[pairs[:, 0]] + end) for end in (-_WINDOW, _WINDOW))
     steps = (stops - starts) * len(pairs) // _LD_SAMPLES + 1
     samples = np.column_stack([starts + np.random.default_rng(0).integers(steps), stops, steps])
-    ld = pair_ld_scores(words, people, pairs, measured, background, samples, ODD_PEOPLE)
+
+    def ld_scores(some: np.ndarray) -> np.ndarray:
+        return pair_ld_scores(words, people, pairs[some], measured[some], background, samples[some], ODD_PEOPLE)
+
+    ld = np.hstack([*ordered_map(ld_scores, np.array_split(np.arange(len(pairs)), threads), threads)])
     signs = np.array([[-1], [1]]) * np.sign(r)
     scale = 2 + 2 * signs * r
     stretches = min(len(np.unique(places[pairs[:, 0]] // (2 * _WINDOW))), len(pairs) // _FEWEST_IN_STRATUM)

@@ -90,7 +90,7 @@ def draw_noise(studies: int, people: int, rng: np.random.Generator, intercept: f
 def z_scores(dosages: np.ndarray, effects: np.ndarray, sizes: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """Centres and scales the small products, since doing so to the dosages would take most of the time."""
     people = dosages.shape[1]
-    sums, squares = dosages @ np.ones(people, dosages.dtype), np.einsum("ij,ij->i", dosages, dosages)
+    sums, squares = dosages @ np.ones(people, dosages.dtype), np.vecdot(dosages, dosages)
     spread = squares - np.square(sums, dtype=float) / people
     scale = (np.where(spread > 1e-3, spread, np.inf) ** -0.5).astype(dosages.dtype)
     traits = np.sqrt(sizes, dtype=np.float32)[:, None] * ((effects * scale) @ dosages) + noise

@@ -111,7 +111,7 @@ class Library:
         facts = [{"name": None} | score.facts | {"n_variants": len(score.variants)} for score in scores]
         traits = pl.DataFrame(facts, infer_schema_length=None).cast(_LEADING)  # type: ignore[arg-type]
         traits = traits.select(*_LEADING, pl.exclude(*_LEADING, "source"), "source")
-        starts = block_starts(panel.genotypes, panel.places) if panel.has_positions else np.empty(0, np.int64)
+        starts = block_starts(panel.genotypes, panel.places, threads) if panel.has_positions else np.empty(0, np.int64)
         rows = np.flatnonzero(is_used).astype(np.int32)
         panel = panel.take(rows, folder)
         values = Scorer(weights, panel.genotypes, panel.chromosome_edges, threads=threads).values_to_store()

@@ -25,15 +25,15 @@ class Markers:
     """Of rows of `variants`."""
 
     @staticmethod
-    def choose(panel: Panel, preferred: pl.Series | None = None) -> "Markers | None":
+    def choose(panel: Panel, preferred: pl.Series | None = None, threads: int = 1) -> "Markers | None":
         """SNPs whose strand is plain. Those with a `preferred` ID are taken if they are enough."""
         names = panel.names.collect()
         effect, other = base_numbers(names["effect_allele"]), base_numbers(names["other_allele"])
         eligible, pairs = (effect < 4) & (other < 4) & (effect + other != 3), None
         if preferred is not None:
             is_preferred = names["id"].is_in(preferred.implode()).fill_null(False).to_numpy()
-            pairs = choose_pairs(panel.genotypes, panel.places, eligible & is_preferred)
-        if (pairs := pairs or choose_pairs(panel.genotypes, panel.places, eligible)) is None:
+            pairs = choose_pairs(panel.genotypes, panel.places, eligible & is_preferred, threads)
+        if (pairs := pairs or choose_pairs(panel.genotypes, panel.places, eligible, threads)) is None:
             return None
         rows = np.sort(pairs.variants, axis=None)
         variants = names[rows].with_columns(place=panel.places[rows])

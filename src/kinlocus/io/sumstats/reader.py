@@ -27,7 +27,7 @@ from kinlocus.io.sumstats.dialects import (
     refuse_contradiction,
 )
 from kinlocus.io.sumstats.duplicates import CONFLICT
-from kinlocus.io.sumstats.rows import NO_ALLELE, OTHER_TEST, Cells, Notation, standardise
+from kinlocus.io.sumstats.rows import NO_ALLELE, OTHER_TEST, Cells, Notation, keys_in, standardise
 from kinlocus.io.table_source import NamedTable, is_path
 from kinlocus.io.tables import Table, TableFile, open_table
 from kinlocus.normal_tail import neg_log10_p
@@ -42,6 +42,7 @@ SCALES_OF_A_SCAN = {LINEAR: "in the trait's units", LOG_ODDS: "a population-aver
 """What the notes of `gwas` say that beta is."""
 
 _ON_REQUEST = ("cases", "controls", "n_effective", "info")
+_UNUSED_BY_Z = ("frequency", "n", *_ON_REQUEST)
 _ROWS_CHECKED = 2000
 _SUFFIXES = r"(\.(gz|bgz|zst|bz2|xz|tsv|txt|csv|tbl|xlsx|vcf|sumstats|h))+$"
 
@@ -60,7 +61,8 @@ class Sumstats:
     count: int
     """Rows in the file."""
     also: pl.DataFrame | None = None
-    """The usable ones of the further rows that `read_significant` was asked for. Their z may be infinite."""
+    """The usable ones of the further rows that `read_significant` was asked for. They have no frequency and no
+    size, and their z may be infinite."""
 
     def dropped_counts(self) -> dict[str, int]:
         return dict(self.dropped["reason"].value_counts(sort=True).iter_rows())
@@ -131,7 +133,7 @@ class SumstatsFile:
         for cells in batches:
             if also is not None:
                 ids = cells.ids()
-                further.append(cells.table.filter(also(ids, cells.places(ids))))
+                further.append(cells.without(_UNUSED_BY_Z).filter(also(ids, cells.places(ids))))
             p = cells.numbers("p").to_numpy() if "p" in cells else 10 ** -cells.numbers("log10p").to_numpy()
             fails = (p > p_max * (1 + 1e-9)) & (p <= 1)
             candidates.append(cells.table.filter(~fails))
@@ -148,14 +150,14 @@ class SumstatsFile:
         read = self._join([_Batch.of(rows.filter(passes | rows["reason"].is_not_null()), count)])
         if not any(map(len, further)):
             return read
-        return replace(read, also=_Batch.of(standardise(cells.of(_stacked(further)), with_p=False), 0).rows)
+        wanted = further[0].of(_stacked([some.table for some in further]))
+        return replace(read, also=_Batch.of(standardise(wanted, with_p=False), 0).rows)
 
     def _batches(self, extras: Collection[str]) -> Iterator[Cells]:
         """Checked on a sample of the first, which also shows the file's notation."""
         unread = {"n", *_ON_REQUEST} - set(extras)
         columns = {quantity: source for quantity, source in self.dialect.columns.items() if quantity not in unread}
-        needed = [[source] if isinstance(source, str) else source.meta.root_names() for source in columns.values()]
-        tables = self.table.batches(list(itertools.chain(*needed)))
+        tables = self.table.batches(keys_in(columns))
         first = next(tables)
         rows = first.filter(np.arange(len(first)) % (len(first) // _ROWS_CHECKED + 1) == 0)
         notation = Cells(rows, columns, Notation(self.autosomes, self._chromosome_codes())).notation_shown()

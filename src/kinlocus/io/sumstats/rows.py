@@ -1,7 +1,7 @@
 """From a batch of text to rows of numbers, whatever the dialect."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -74,7 +74,13 @@ class Cells:
         """Another batch of the same file."""
         return Cells(table, self._sources, self._notation)
 
-    def filter(self, rows: pl.Series) -> "Cells":
+    def without(self, quantities: Collection[str]) -> "Cells":
+        sources = {quantity: source for quantity, source in self._sources.items() if quantity not in quantities}
+        keys = keys_in(sources)
+        kept = [name for name in self.table.columns if column_key(name) in keys]
+        return Cells(replace(self.table, columns=kept, frame=self.table.frame[kept]), sources, self._notation)
+
+    def filter(self, rows: pl.Series | np.ndarray) -> "Cells":
         return self if rows.all() else self.of(self.table.filter(rows))
 
     def raw(self, quantity: str) -> pl.Series:
@@ -99,7 +105,8 @@ class Cells:
         return self.raw("test").str.contains(_ADDITIVE).fill_null(True)
 
     def ids(self) -> pl.Series:
-        ids = self.text("id")
+        ids = self.raw("id")
+        ids = ids if ids.str.starts_with("rs").all() else self.text("id")
         return ids.fill_null(self.text("second_id")) if ids.has_nulls() and "second_id" in self else ids
 
     def places(self, ids: pl.Series) -> np.ndarray:
@@ -186,6 +193,12 @@ class Cells:
 
     def _nulls(self, kind: type[pl.DataType]) -> pl.Series:
         return pl.repeat(None, len(self), dtype=kind, eager=True)
+
+
+def keys_in(columns: Mapping[str, str | pl.Expr]) -> list[str]:
+    """The file's columns that these quantities come from."""
+    needed = ([source] if isinstance(source, str) else source.meta.root_names() for source in columns.values())
+    return [key for keys in needed for key in keys]
 
 
 def standardise(cells: Cells, *, with_p: bool) -> pl.DataFrame:

@@ -52,7 +52,8 @@ def library_build(options: LibraryBuildOptions) -> LibraryResult:
     ):
         panel = read_panel(source, options, run.path)
         update = LibraryUpdate(run, panel, earlier, options)
-        markers = update.markers = update.markers or Markers.choose(panel, ld.ids if ld else None)
+        threads = thread_count(options.threads)
+        markers = update.markers = update.markers or Markers.choose(panel, ld.ids if ld else None, threads)
         if markers is None:
             logger.info("The panel has too few people or too little LD for `bwas` to check sample overlap.")
         trainer, heritable = Trainer(panel, markers, ld, options), _filter_key(ld, options)
