@@ -46,7 +46,10 @@ _LIMITS = {
     "min_ess": (1, 10**7),
     "max_variants": (1, 10**6),
 }
-_FROM_THE_SCAN = ("p_value", "posterior_mean", "posterior_sd", "posterior_lower", "posterior_upper")
+_FROM_THE_SCAN = (
+    *("p_value", "posterior_mean", "posterior_sd", "posterior_lower", "posterior_upper"),
+    *("effect_allele_frequency", "n"),
+)
 
 
 @command(McmcOptions)
@@ -175,7 +178,7 @@ def _sample(
                 continue
             results[name] = finish(name, chosen[name], summaries, prior_z)
             warn_of_trouble(name, results[name].variants, variant_labels(chosen[name]), settings)
-            models[name] = variants.trait.facts | {"random_effect": bool(variants.component_names)}
+            models[name] = variants.trait.facts | {"random_effect": variants.has_kinship}
             facts[name] = {
                 "people": variants.trait.person_count,
                 "components": variants.component_names,
@@ -198,7 +201,7 @@ def _sample(
         failures=failures,
         jax=jax.__version__,
     )
-    methods = f"{model_methods(models, kinship)} {prior_methods(prior_facts, model.prior.prior_sd)}"
+    methods = f"{model_methods(models, kinship)} {prior_methods(prior_facts, model.prior.prior_sd, models)}"
     return McmcResult({name: results[name] for name in chosen if name in results}, failures), methods
 
 

@@ -43,6 +43,7 @@ class TraitVariants:
         self.trait, self._relatedness, self._people, self._places = trait, relatedness, people, places
         self._components = variance_components(trait, relatedness)
         self.component_names = [component.name for component in self._components]
+        self.has_kinship = any(component.matrix is not None for component in self._components)
         self._variants = pl.concat(block.variants[row] for block, row in places)
         self._means = np.array([np.nanmean(self._dosages([row]), dtype=float) for row in range(len(places))])
         if relatedness and all(component.matrix is None for component in self._components):
