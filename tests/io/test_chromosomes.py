@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from kinlocus.io.chromosomes import is_pseudoautosomal, normalise_name
+from kinlocus.io.chromosomes import is_pseudoautosomal, normalise_name, parse_chromosomes
 
 
 def apply(function, values, *arguments):
@@ -25,3 +25,8 @@ def test_spellings():
 )
 def test_the_build_decides_the_pseudoautosomal_regions(build, expected):
     assert apply(is_pseudoautosomal, [2_699_520, 2_781_479, 2_781_480, 155_000_000, 155_701_383], build) == expected
+
+
+def test_a_range_of_chromosomes_follows_plinks_numbers():
+    assert parse_chromosomes("21-25", 22) == ["21", "22", "X", "Y"]
+    assert parse_chromosomes("Y-MT", 22) == ["Y", "X", "MT"]

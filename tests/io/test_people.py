@@ -54,3 +54,15 @@ def test_lists_that_match_nobody(tmp_path, caplog):
 def test_a_relative_without_genotypes_does_not_remove_the_familys_namesake(tmp_path):
     people = pl.DataFrame({"fid": ["p1", "p1", "p2"], "iid": ["p1", "p1_mother", "p2"]})
     assert select_people(people, None, listing(tmp_path, "p1 p1_father\n")).tolist() == [0, 1, 2]
+
+
+def test_whole_numbers_as_pandas_and_r_write_them(tmp_path):
+    people = pl.DataFrame({"fid": "0", "iid": ["12", "100000", "1200000", "7", "7.0"]})
+    assert select_people(people, None, listing(tmp_path, "12.0\n1e+05\n1.2e+06\n7.0\n")).tolist() == [3]
+
+
+@pytest.mark.parametrize("written", ["01001", "1,001", "1.001E+03"])
+def test_a_changed_id_does_not_keep_somebody_who_is_to_be_removed(tmp_path, written):
+    people = pl.DataFrame({"fid": "0", "iid": ["1001", "1002"]})
+    with pytest.raises(InputError, match="write them as the genotype file does"):
+        select_people(people, None, listing(tmp_path, f"FID\tIID\n0\t{written}\n"))

@@ -88,7 +88,7 @@ def test_workers_give_the_threads_table_from_relative_paths(study, whole, client
     assert record(tmp_path / "informed")["chromosomes"] == record(tmp_path / "threads")["chromosomes"]
     assert not list(tmp_path.glob("*/.*"))
     assert not any(
-        client.run(lambda: len(importlib.import_module("kinlocus.workflows.execution.cluster")._works)).values()
+        client.run(lambda: len(importlib.import_module("kinlocus.workflows.execution.worker")._works)).values()
     )
 
 
@@ -115,8 +115,8 @@ def test_a_worker_must_have_this_version_and_see_these_files(study, address, tmp
         return lambda files, on_worker: (dict(map(change, files.items())), on_worker)
 
     refused(f"has kinlocus {kinlocus.__version__}, and this is 0.0.0", "VERSION", "0.0.0")
-    refused(r"cannot see .*cohort\.bed\.gone", "_Job", job(lambda file: (Path(f"{file[0]}.gone"), file[1])))
-    refused(r"sees another file at .*cohort\.bed", "_Job", job(lambda file: (file[0], file[1] | {"bytes": 1})))
+    refused(r"cannot see .*cohort\.bed\.gone", "Job", job(lambda file: (Path(f"{file[0]}.gone"), file[1])))
+    refused(r"sees another file at .*cohort\.bed", "Job", job(lambda file: (file[0], file[1] | {"bytes": 1})))
 
 
 def test_a_worker_is_killed_in_mid_run(study, whole, client, address, tmp_path):

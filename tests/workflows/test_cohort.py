@@ -235,3 +235,14 @@ def test_a_code_for_unknown_sex_is_no_quantity(unknown):
     sex = changed(CASE + 1, at0=unknown, at1=unknown)
     covariates = analyse(table(y=SCORE, Sex=sex), covar_name="sex").covariates
     assert covariates.shape == (N, 2) and set(covariates.ravel()) == {0, 1}
+
+
+def test_sex_comes_from_a_psam_that_is_given_as_the_table_of_traits(tmp_path):
+    table(SEX=CASE + 1, y=SCORE).write_csv(tmp_path / "other.psam", separator="\t")
+    assert analyse(tmp_path / "other.psam", covar_name="sex").covariates[:, 0].tolist() == (CASE + 1).tolist()
+
+
+def test_a_person_is_not_listed_again_under_another_spelling():
+    people = PEOPLE.with_columns(iid=pl.Series(np.arange(N)).cast(pl.String))
+    with pytest.raises(InputError, match="listed again"):
+        analyse({"IID": [*people["iid"], "5.0"], "y": [*SCORE, 0.0]}, people)

@@ -1,8 +1,15 @@
 """One spelling for each chromosome, and where X is diploid in males."""
 
+import logging
+import re
 from functools import lru_cache
 
 import polars as pl
+
+from kinlocus.errors import InputError
+from kinlocus.options.common import Names
+
+logger = logging.getLogger(__name__)
 
 HUMAN_AUTOSOMES = 22
 _PSEUDOAUTOSOMAL_NAMES = ("XY", "PAR1", "PAR2")
@@ -37,6 +44,33 @@ def is_pseudoautosomal(positions: pl.Expr, build: str | None) -> pl.Expr:
         return pl.when(positions.is_between(before, after, closed="none")).then(False)
     first, second = _PSEUDOAUTOSOMAL_REGIONS[build]
     return positions.is_between(*first) | positions.is_between(*second)
+
+
+def parse_chromosomes(given: Names, autosomes: int) -> list[str]:
+    """The value of --chr."""
+    text = str(given) if isinstance(given, str | int) else ",".join(map(str, given))
+    numbered = [normalise_name(str(number), autosomes) for number in range(autosomes + 5)]
+
+    def number_of(name: str) -> int:
+        """plink's, where XY follows Y. -1 for a contig."""
+        if names_pseudoautosomal(name, autosomes):
+            return autosomes + 3
+        return numbered.index(normal) if (normal := normalise_name(name, autosomes)) in numbered else -1
+
+    names: list[str] = []
+    for word in re.findall(r"[^\s,]+", re.sub(r"\s*-\s*", "-", text)):
+        ends = [number_of(end) for end in word.split("-")]
+        if len(ends) == 2 and ends[0] >= 0:
+            if ends[0] > ends[1]:
+                raise InputError(f"--chr has the range {word!r}. Give two chromosomes in order, such as 1-22.")
+            names += numbered[ends[0] : ends[1] + 1]
+            continue
+        if names_pseudoautosomal(word, autosomes):
+            logger.info("--chr %s selects all of X, of which the pseudoautosomal regions are read as a part.", word)
+        names.append(normalise_name(word, autosomes))
+    if not names:
+        raise InputError("--chr is empty. Give chromosomes such as 1-4,22,X.")
+    return list(dict.fromkeys(names))
 
 
 @lru_cache

@@ -8,7 +8,8 @@ import polars as pl
 
 from kinlocus.errors import InputError
 from kinlocus.io.genotypes.samples import people_table
-from kinlocus.io.people import FID_NAMES, IID_NAMES, examples, plain_ids
+from kinlocus.io.id_columns import FID_NAMES, IID_NAMES
+from kinlocus.io.people import as_known, examples, near_misses
 from kinlocus.io.tables import open_table
 from kinlocus.relatedness.pedigree import generations
 
@@ -80,14 +81,11 @@ def parent_indices(people: pl.DataFrame, name: str) -> np.ndarray:
 
 
 def _as_listed(parents: pl.Series, iids: pl.Series, name: str) -> pl.Series:
-    """pandas writes the parent 12 as 12.0 in a column with gaps, and a spreadsheet drops the zeros of 0012."""
-    is_listed = parents.is_in(iids.implode())
-    parents = parents.zip_with(is_listed, parents.str.replace(r"^(\d+)\.0$", "${1}"))
-    unlisted = parents.filter(~parents.is_in(iids.implode()))
-    near = unlisted.filter(plain_ids(unlisted).is_in(plain_ids(iids).implode()))
-    if len(near):
+    """Spelled otherwise than in their own row, a parent would be a stranger."""
+    parents = as_known(parents, iids)
+    if len(near := near_misses(parents, iids)):
         raise InputError(
-            f"{name}: the {parents.name} {near[0]!r} differs from a listed person only in leading zeros or letter "
-            "case. Write them alike, or give this parent a row."
+            f"{name}: the {parents.name} {near[0]!r} differs from a listed person only in leading zeros, letter "
+            "case or how a number is written. Write them alike, or give this parent a row."
         )
     return parents

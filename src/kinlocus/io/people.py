@@ -2,33 +2,59 @@
 
 import logging
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from kinlocus.errors import InputError
-from kinlocus.io.table_layout import EmptyFileError, column_key
+from kinlocus.io.id_columns import find_id_columns, open_with_ids
+from kinlocus.io.table_layout import EmptyFileError
 from kinlocus.io.table_source import as_text, is_path
-from kinlocus.io.tables import MISSING, Table, TableFile, open_table
+from kinlocus.io.tables import MISSING, Table, TableFile
 
 logger = logging.getLogger(__name__)
 
-IID_NAMES = (
-    *("IID", "ID_2", "sample_id", "sampleid", "sample.id", "sample", "individual_id", "ind_id", "person_id"),
-    *("participant_id", "subject_id", "subject", "eid", "f.eid", "ID"),
+_FLOAT = r"^(\d{1,15}\.0|\d(\.\d\d?)?e\+(0[5-9]|1[0-4]))$"
+_GROUPED = r"^\d{1,3}([,. ]\d{3})+$"
+_NEAR_MISS = (
+    "{:,} IDs differ from genotyped ones only in leading zeros, letter case, encoding or how a number is written ({}). "
+    "IDs are compared as text: write them as the genotype file does."
 )
-FID_NAMES = ("FID", "ID_1", "family_id", "famid")
-_COLUMNS_SEARCHED = 20
 
 
 def examples(ids: Any, most: int = 3) -> str:
     return ", ".join(map(str, list(ids[:most]))) + (", ..." if len(ids) > most else "")
 
 
+def as_known(ids: pl.Series, known: pl.Series) -> pl.Series:
+    """With whole numbers as `known` spells them, where pandas has written 12.0 or R 1e+05."""
+    floats = ids.filter(ids.str.contains(_FLOAT) & ~ids.is_in(known.implode())).unique()
+    if floats.is_empty():
+        return ids
+    whole = pl.Series([f"{Decimal(text):.0f}" for text in floats])
+    found = whole.is_in(known.implode())
+    return ids.replace(floats.filter(found), whole.filter(found))
+
+
+def near_misses(ids: pl.Series, known: pl.Series) -> pl.Series:
+    """Those that are not `known`, but would be if a spreadsheet had not changed them."""
+
+    def plain(texts: pl.Series) -> pl.Series:
+        texts = texts.str.normalize("NFKC").str.to_lowercase()
+        ungrouped = texts.str.replace_all("[,. ]", "").zip_with(texts.str.contains(_GROUPED), texts)
+        rounded = texts.cast(pl.Float64, strict=False).cast(pl.Int64, strict=False).cast(pl.String)
+        return rounded.zip_with(texts.str.contains("e+", literal=True), ungrouped).str.strip_chars_start("0")
+
+    strangers = ids.filter(~ids.is_in(known.implode()))
+    return strangers.filter(plain(strangers).is_in(plain(known).implode())) if len(strangers) else strangers
+
+
 def match_people(people: pl.DataFrame, iid: pl.Series, fid: pl.Series | None, name: str) -> np.ndarray:
     """For each listed ID the index of that person, or -1. FID counts only where IID alone is not unique."""
+    iid = as_known(iid.cast(pl.String), people["iid"])
     theirs = pl.DataFrame({"iid": iid, "fid": fid if fid is not None else pl.repeat(None, len(iid), eager=True)})
     theirs = theirs.cast(pl.String).with_columns(pl.col("fid").fill_null("0"))
     ours = people.select("iid", pl.col("fid").fill_null("0")).with_row_index("person")
@@ -66,29 +92,22 @@ def match_people(people: pl.DataFrame, iid: pl.Series, fid: pl.Series | None, na
     return by_iid
 
 
-def plain_ids(ids: pl.Series) -> pl.Series:
-    """The same for IDs that differ only as a spreadsheet or a float makes them."""
-    return ids.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".0").str.strip_chars_start("0")
-
-
 def check_matches(people: pl.DataFrame, iid: pl.Series, matches: np.ndarray, name: str) -> None:
     """Refuse a file that holds none of the people, and point out IDs that a spreadsheet has changed."""
-    strangers = iid.filter(matches < 0).drop_nulls()
-    absent = people["iid"].filter(~np.isin(np.arange(people.height), matches))
-    near = strangers.filter(
-        plain_ids(strangers).is_in(plain_ids(absent).implode()) & ~strangers.is_in(absent.implode())
-    )
-    hint = (
-        f"{len(near):,} IDs differ from genotyped ones only in leading zeros, letter case, encoding or a final .0 "
-        f"({examples(near)}). IDs are compared as text: write them as the genotype file does."
-    )
+    hint = _changed_ids(people, iid, matches)
     if np.all(matches < 0):
         raise InputError(
             f"{name} holds none of the genotyped people: it has {examples(iid) or 'no rows'}, and the genotypes have "
-            f"{examples(people['iid'])}. {hint if len(near) else 'Check the ID columns, FID included.'}"
+            f"{examples(people['iid'])}. {hint or 'Check the ID columns, FID included.'}"
         )
-    if len(near):
+    if hint:
         logger.warning("%s: %s", name, hint)
+
+
+def _changed_ids(people: pl.DataFrame, iid: pl.Series, matches: np.ndarray) -> str | None:
+    absent = people["iid"].filter(~np.isin(np.arange(people.height), matches))
+    near = near_misses(iid.filter(matches < 0).drop_nulls(), absent)
+    return _NEAR_MISS.format(len(near), examples(near)) if len(near) else None
 
 
 @dataclass(frozen=True)
@@ -113,8 +132,9 @@ class PeopleTable:
         keys = pl.DataFrame({"iid": self.iid, "fid": self.fid, "person": self.matches}).with_row_index("row")
         keys = keys.cast({"iid": pl.String, "fid": pl.String})
         keys = keys.filter((pl.col("person") >= 0) | ~pl.col("iid").str.to_lowercase().is_in(MISSING))
-        keys = keys.with_columns(fid=pl.when(pl.col("person") < 0).then("fid"))
-        twice = keys.filter(pl.struct("iid", "fid", "person").is_duplicated()).sort("iid", "person", "fid", "row")
+        stranger = pl.when(pl.col("person") < 0)
+        same = [pl.col("person"), stranger.then("iid").alias("name"), stranger.then("fid").alias("family")]
+        twice = keys.filter(pl.struct(same).is_duplicated()).sort(*same, "row")
         if twice.height and not repeats_are_visits:
             first, second = twice["row"][:2]
             raise InputError(
@@ -151,85 +171,9 @@ def open_people_file(
     id_column: str | None = None,
     stem: str = "",
 ) -> PeopleFile:
-    """Find the ID columns. A file with no header is plink's, and its other columns are `stem` and a number."""
-    id_names = [*filter(None, [id_column]), *IID_NAMES]
-    source = _with_ids(source, people, name, id_names, stem) if stem else source
-    file = open_table(source, header=None, expected=[*id_names, *FID_NAMES, *expected], name=name)
-    known = people["iid"].implode()
-    if not file.has_header:
-        for line in file.preamble:
-            if pl.Series(line.split()[:2], dtype=pl.String).is_in(known).any() and len(line.split()) < len(
-                file.columns
-            ):
-                raise InputError(f"{file.name}: the line {line!r} has fewer fields than the others. Complete it.")
-        start = next(file.batches(file.columns[:3])).frame
-        if start.is_empty():
-            raise EmptyFileError(f"{file.name} has no rows.")
-        first_row = pl.Series(start.row(0), dtype=pl.String)
-        if not stem or first_row[:2].is_in(known).any() or first_row.cast(pl.Float64, strict=False).count():
-            ids = ["FID", "IID"] if _starts_with_family(start, people, is_list=not stem) else ["IID"]
-            others = [f"{stem}{number + 1}" for number in range(len(file.columns) - len(ids))]
-            file = replace(file, columns=[*ids, *others])
-        else:
-            file = open_table(file.stored, name=file.name)
-    iid = file.find(*id_names)
-    if iid is None:
-        # The first column will do if it holds the IDs, unless they are row numbers that match by chance.
-        first = next(file.batches(file.columns[:1])).frame.to_series()
-        row_numbers = first.to_list()[:2] in (["0", "1"], ["1", "2"]) and first.name.startswith("unnamed")
-        if (
-            id_column
-            or row_numbers
-            or not people.height
-            or 2 * first.is_in(known).sum() < min(len(first), people.height)
-        ):
-            raise InputError(
-                f"{file.name} has no column of person IDs named {id_column or 'IID'}. Name it with --id-column. "
-                f"Its columns: {examples(file.columns, 20)}."
-            )
-        iid = first.name
-    fid = file.find(*FID_NAMES)
-    if stem and iid != file.find(*filter(None, [id_column]), "IID", "ID_2"):
-        _refuse_rival_ids(file, iid, fid, people)
-    return PeopleFile(file, iid, None if fid == iid else fid)
-
-
-def _refuse_rival_ids(file: TableFile, iid: str, fid: str | None, people: pl.DataFrame) -> None:
-    """Where people are numbered, a count of rows or another study's IDs would match them too, and wrongly."""
-    named = [column for column in map(file.find, IID_NAMES) if column]
-    rivals = [column for column in named or file.columns[:_COLUMNS_SEARCHED] if column not in (iid, fid)]
-    if not rivals:
-        return
-    start, known = next(file.batches([iid, *rivals])).frame, people["iid"].implode()
-    chosen = start[iid].unique().is_in(known).sum()
-    for column in rivals:
-        if 0 < 0.9 * chosen <= start[column].unique().is_in(known).sum() and (start[column] != start[iid]).any():
-            raise InputError(
-                f"{file.name}: the columns {iid} and {column} both hold IDs of genotyped people, and differ. Name the "
-                "right one with --id-column."
-            )
-
-
-def is_bare_array(source: Any) -> bool:
-    """Whether it has neither IDs nor names for its columns."""
-    return isinstance(source, np.ndarray) and not source.dtype.names
-
-
-def _with_ids(source: Any, people: pl.DataFrame, name: str, id_names: list[str], stem: str) -> Any:
-    """An array's rows are the genotyped people in their order. A pandas index of text is IDs, unless a column is."""
-    if hasattr(source, "rename_axis") and source.index.names == [None] and source.index.inferred_type == "string":
-        columns = {column_key(str(column)) for column in getattr(source, "columns", ())}
-        return source if columns & set(map(column_key, id_names)) else source.rename_axis("IID")
-    if not is_bare_array(source):
-        return source
-    if source.ndim not in (1, 2) or len(source) != people.height:
-        raise InputError(
-            f"{name} is an array of shape {source.shape}, and there are {people.height:,} genotyped people. Give a row "
-            "for each of them in their order, or a table with an IID column."
-        )
-    ids = {"FID": people["fid"]} if people["fid"].count() else {}
-    columns = source.reshape(len(source), -1).T
-    return ids | {"IID": people["iid"]} | {f"{stem}{at + 1}": values for at, values in enumerate(columns)}
+    """A file with no header is plink's, and its other columns are `stem` and a number. A list of people has none."""
+    file = open_with_ids(source, people, name, expected, id_column, stem)
+    return PeopleFile(file, *find_id_columns(file, people, id_column, is_list=not stem))
 
 
 def people_of_table(file: PeopleFile) -> pl.DataFrame:
@@ -242,17 +186,7 @@ def people_of_table(file: PeopleFile) -> pl.DataFrame:
     return ids.with_columns(sex=pl.lit(0, pl.Int8))
 
 
-def _starts_with_family(start: pl.DataFrame, people: pl.DataFrame, *, is_list: bool) -> bool:
-    if start.width < 2:
-        return False
-    first, second = (start[column].unique().is_in(people["iid"].implode()).sum() for column in start.columns[:2])
-    pairs = start.join(people, left_on=start.columns[:2], right_on=["fid", "iid"], how="semi").height
-    # A family may be named after one member, who must not stand in for a listed relative without genotypes.
-    families = people.filter(pl.col("fid") != pl.col("iid"))["fid"].implode()
-    return max(pairs, second) >= first or (is_list and start.to_series().unique().is_in(families).sum() >= first)
-
-
-def listed_people(people: pl.DataFrame, source: Any, flag: str, *, required: bool) -> np.ndarray:
+def _listed_people(people: pl.DataFrame, source: Any, flag: str, *, required: bool) -> np.ndarray:
     """A flag for each person whom a file, table or sequence of IDs lists."""
     if not (is_path(source) or hasattr(source, "columns") or isinstance(source, dict)):
         entries = list(source)
@@ -266,8 +200,10 @@ def listed_people(people: pl.DataFrame, source: Any, flag: str, *, required: boo
             raise
         return np.zeros(people.height, dtype=bool)
     found = np.isin(np.arange(people.height), listed.matches)
-    if required or found.any():
+    if required:
         check_matches(people, listed.iid, listed.matches, listed.table.name)
+    elif hint := _changed_ids(people, listed.iid, listed.matches):  # Somebody who has withdrawn would be analysed.
+        raise InputError(f"{listed.table.name}: {hint}")
     if len(strangers := listed.iid.filter(listed.matches < 0)):
         logger.log(
             logging.INFO if found.any() else logging.WARNING,
@@ -281,9 +217,9 @@ def select_people(people: pl.DataFrame, keep: Any, remove: Any) -> np.ndarray:
     """Ascending indices of the people who are in `keep` and not in `remove`. Either may be None."""
     chosen = np.ones(people.height, dtype=bool)
     if keep is not None:
-        chosen &= listed_people(people, keep, "--keep", required=True)
+        chosen &= _listed_people(people, keep, "--keep", required=True)
     if remove is not None:
-        chosen &= ~listed_people(people, remove, "--remove", required=False)
+        chosen &= ~_listed_people(people, remove, "--remove", required=False)
     if not chosen.any():
         raise InputError("--keep and --remove leave nobody. Check the two lists.")
     return np.flatnonzero(chosen)

@@ -1,4 +1,4 @@
-"""Find the traits and covariates that the options name, and read them for the genotyped people."""
+"""Read the traits and covariates that the options name, for the genotyped people."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,15 +13,14 @@ from kinlocus.io.covariates import Covariate, group_codes, read_covariate
 from kinlocus.io.formula import Formula, Grouping, Term, nested, parse_formula
 from kinlocus.io.formula_design import with_names
 from kinlocus.io.missing import MissingRule
-from kinlocus.io.people import PeopleFile, PeopleTable, is_bare_array, open_people_file, people_of_table
+from kinlocus.io.people import PeopleFile, PeopleTable, open_people_file, people_of_table
+from kinlocus.io.phenotype_columns import default_columns, open_phenotype_files
 from kinlocus.io.table_layout import column_key
-from kinlocus.io.table_source import declared_order, is_path
-from kinlocus.io.tables import Header, open_table
+from kinlocus.io.table_source import declared_order
 from kinlocus.io.traits import Trait, TraitKind, read_trait, recode, takes_levels
 from kinlocus.options.common import as_names
 from kinlocus.options.phenotypes import PhenotypeOptions
 
-_NEVER_BY_DEFAULT = ("sid", "pat", "mat")
 _WAY_OUT = {
     "pheno": ", or give --repeated if the rows are visits",
     "covar": "; covariates that change between visits go in the --pheno table",
@@ -83,34 +82,21 @@ def read_phenotypes(options: PhenotypeOptions, people: pl.DataFrame, genotype_pa
     trait_names = trait_names or formula.traits
     groupings = [*formula.groupings, *(grouping for name in as_names(options.random) for grouping in nested(name))]
 
-    def opened(source: object, flag: str, stem: str) -> PeopleFile:
-        expected = [*trait_names, *covariate_names, *formula.variables]
-        return open_people_file(source, people, name=flag, expected=expected, id_column=options.id_column, stem=stem)
-
-    if is_bare_array(options.covar) and options.pheno is not None and not is_bare_array(options.pheno):
-        raise InputError(
-            "--covar is an array, whose rows could follow either the genotypes or --pheno. Give a table with an IID "
-            "column, or put the covariates in --pheno."
-        )
-    pheno = _sample_file(genotype_paths) if options.pheno is None else opened(options.pheno, "--pheno", "PHENO")
-    covar = pheno if options.covar is None else opened(options.covar, "--covar", "COVAR")
-    if options.id_column and options.pheno is not None and not covar.file.find(options.id_column):
-        pheno.file.require(options.id_column)
-    if covar is not pheno and not covariate_names and options.formula is None:
-        covariate_names = _default_columns(covar, [name for grouping in groupings for name in grouping])
-    if is_path(options.covar) and is_path(options.pheno) and str(options.covar) == str(options.pheno):
-        covar = pheno
-
+    grouping_names = [name for grouping in groupings for name in grouping]
+    files = open_phenotype_files(options, people, genotype_paths, [*trait_names, *covariate_names, *formula.variables])
+    pheno, covar = files.pheno, files.covar
+    if options.covar is not None and not covariate_names and options.formula is None:
+        covariate_names = default_columns(covar, grouping_names)
     spelled, not_found = {}, {}
     for name in formula.variables:
         try:
-            spelled[name] = _one_column(name, covar, pheno, people)[0]
+            spelled[name] = files.column(name)[0]
         except InputError as error:
             not_found[name] = error
-    wanted = _covariate_columns([*spelled.values(), *covariate_names, *categorical], covar, pheno, people)
-    grouped = {name: _one_column(name, covar, pheno, people) for grouping in groupings for name in grouping}
+    wanted = files.covariates([*spelled.values(), *covariate_names, *categorical])
+    grouped = {name: files.column(name) for name in grouping_names}
     origins = wanted | dict(grouped.values())
-    traits = _expand(trait_names, pheno.file) or _default_columns(pheno, [*origins, *["sex"] * (options.pheno is None)])
+    traits = files.traits(trait_names, list(origins))
 
     tables = {"pheno": pheno.read([*traits, *(name for name in origins if origins[name] == "pheno")], people)}
     if "covar" in origins.values():
@@ -119,7 +105,7 @@ def read_phenotypes(options: PhenotypeOptions, people: pl.DataFrame, genotype_pa
         table.check(people, repeats_are_visits=options.repeated and origin == "pheno", way_out=_WAY_OUT[origin])
 
     rows, missing = _Rows(tables, options.repeated), MissingRule(codes, options.minus_nine)
-    labelled = _covariate_columns(categorical, covar, pheno, people)
+    labelled = files.covariates(categorical)
     covariates = []
     for name, origin in wanted.items():
         if origin == "genotypes":
@@ -144,86 +130,6 @@ def read_phenotypes(options: PhenotypeOptions, people: pl.DataFrame, genotype_pa
     terms = [with_names(term, spelled) for term in formula.terms]
     read_traits = _read_traits(options, pheno, tables["pheno"], traits, missing, rows)
     return Phenotypes(rows.person, read_traits, covariates, terms, groups, not_found, list(tables.values()))
-
-
-def _sample_file(genotype_paths: Sequence[Path]) -> PeopleFile:
-    path = next((path for path in genotype_paths if path.suffix in (".fam", ".psam")), None)
-    if path is None:
-        raise InputError("Give a table of traits with --pheno.")
-    file = open_table(path, header=None if path.suffix == ".psam" else False, expected=["IID"])
-    if not file.has_header:
-        names = ["FID", "IID", "PAT", "MAT", "SEX", "PHENO1"]
-        extra = [f"unnamed_{at}" for at in file.columns[len(names) :]]
-        file = replace(file, columns=[*names, *extra][: len(file.columns)])
-    return PeopleFile(file, file.require("IID"), file.find("FID"))
-
-
-def _default_columns(source: PeopleFile, taken: Sequence[str]) -> list[str]:
-    skipped = {*_NEVER_BY_DEFAULT, *(column_key(source.file.find(name) or name) for name in taken)}
-    names = [
-        name for name in source.data_columns if column_key(name) not in skipped and not name.startswith("unnamed_")
-    ]
-    if not names:
-        raise InputError(
-            f"{source.file.name} has no column left to use beside its IDs and the covariates. "
-            "Check --pheno, --pheno-name and --covar-name."
-        )
-    return names
-
-
-def _column_range(name: str, header: Header) -> list[str]:
-    """The column of that name, or the columns from one to another as in PC1-PC10. Empty if there are none."""
-    if found := header.find(name):
-        return [found]
-    for at in (at for at, character in enumerate(name) if character == "-"):
-        first, last = header.find(name[:at]), header.find(name[at + 1 :])
-        if first and last:
-            columns = _in_order_of_number(header.columns, first, last)
-            return columns[columns.index(first) : columns.index(last) + 1]
-    return []
-
-
-def _in_order_of_number(columns: list[str], first: str, last: str) -> list[str]:
-    """Where a table has PC1, PC10, PC2 and so on, PC1-PC10 still means all ten."""
-    stem = first.rstrip("0123456789")
-    numbered = [name for name in columns if name.startswith(stem) and name.removeprefix(stem).isdecimal()]
-    ordered = sorted(numbered, key=lambda name: int(name.removeprefix(stem)))
-    return ordered if stem and ordered != numbered and {first, last} <= set(numbered) else columns
-
-
-def _expand(names: Sequence[str], header: Header) -> list[str]:
-    columns = (column for name in names for column in _column_range(name, header) or [header.require(name)])
-    return list(dict.fromkeys(columns))
-
-
-def _covariate_columns(
-    names: Sequence[str], covar: PeopleFile, pheno: PeopleFile, people: pl.DataFrame
-) -> dict[str, str]:
-    """Each covariate's column and where it is: "covar", "pheno" or "genotypes"."""
-    wanted: dict[str, str] = {}
-    for name in names:
-        if covar is not pheno and (columns := _column_range(name, covar.file)):
-            wanted |= dict.fromkeys(columns, "covar")
-        elif columns := _column_range(name, pheno.file):
-            in_sample_file = column_key(name) == "sex" and pheno.file.name.endswith((".fam", ".psam"))
-            wanted |= dict.fromkeys(columns, "genotypes" if in_sample_file else "pheno")
-        elif column_key(name) == "sex" and people["sex"].sum():
-            wanted["sex"] = "genotypes"
-        else:
-            covar.file.require(name)
-    return wanted
-
-
-def _one_column(name: str, covar: PeopleFile, pheno: PeopleFile, people: pl.DataFrame) -> tuple[str, str]:
-    """A column's own spelling, and where it is."""
-    if column_key(name) in ("iid", column_key(pheno.iid)):
-        return pheno.iid, "pheno"
-    if column_key(name) == "fid" and not (pheno.file.find(name) or covar.file.find(name)) and people["fid"].count():
-        return "fid", "genotypes"
-    found, *others = _covariate_columns([name], covar, pheno, people).items()
-    if others:
-        raise InputError(f"{name} is a range of columns, where one is needed. Give a range in --covar-name.")
-    return found
 
 
 def _trait_kinds(options: PhenotypeOptions, traits: Sequence[str]) -> Sequence[TraitKind | None]:

@@ -55,8 +55,10 @@ class Header:
             return found
         close = difflib.get_close_matches(names[0], self.columns, 1, cutoff=0.7)
         hint = f" Did you mean {close[0]!r}?" if close else ""
-        listed = ", ".join(self.columns[:30]) + (", ..." if len(self.columns) > 30 else "")
-        raise InputError(f"{self.name} has no column {' or '.join(map(repr, names))}.{hint} Its columns: {listed}.")
+        raise InputError(f"{self.name} has no column {' or '.join(map(repr, names))}.{hint} {self.listed_columns()}")
+
+    def listed_columns(self) -> str:
+        return f"Its columns: {', '.join(self.columns[:30])}{', ...' * (len(self.columns) > 30)}."
 
 
 @dataclass(frozen=True, kw_only=True)

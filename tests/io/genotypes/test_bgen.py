@@ -52,6 +52,8 @@ def test_people_come_from_the_sample_file(tmp_path):
         load(bgen=path, sample=write_sample(sample, "abc"))
     with pytest.raises(InputError, match="another order"):
         load(bgen=make_bgen(tmp_path / "named.bgen", CALLS), sample=write_sample(sample, names(4)[::-1]))
+    sample.write_text("a\nb\nc\nd\n")  # SAIGE's
+    assert load(bgen=path, sample=sample).people["iid"].to_list() == list("abcd")
     sample.write_text("ID_1 ID_2\nf a\nf b\nf c\nf d\n")
     with pytest.raises(InputError, match="column types"):
         load(bgen=path, sample=sample)

@@ -5,7 +5,7 @@ from genotype_files import NAN, load, make_bed, make_vcf, needs_plink2, plink2, 
 
 from kinlocus import InputError
 from kinlocus.io.genotypes import open_genotypes
-from kinlocus.io.genotypes.selection import VariantFilter, find_variants, parse_chromosomes
+from kinlocus.io.genotypes.selection import VariantFilter, find_variants
 from kinlocus.kernels.packed import PeopleSubset, count_alleles
 from kinlocus.options.genotypes import GenotypeOptions, VariantFilterOptions
 
@@ -123,8 +123,3 @@ def test_finding_variants_by_id(source, tmp_path):
     ambiguous = open_genotypes(GenotypeOptions(vcf=make_vcf(tmp_path / "m.vcf", ["1 5 m A C,T GT 0/1 1/2"])))
     with pytest.raises(InputError, match="1:5:A:C and 1:5:A:T"):
         find_variants(ambiguous, ["m"])
-
-
-def test_a_range_of_chromosomes_follows_plinks_numbers():
-    assert parse_chromosomes("21-25", 22) == ["21", "22", "X", "Y"]
-    assert parse_chromosomes("Y-MT", 22) == ["Y", "X", "MT"]

@@ -71,8 +71,13 @@ def read_psam(path: Path) -> pl.DataFrame:
 
 
 def read_sample(path: Path) -> pl.DataFrame:
-    """Oxford's format: a line of names, a line of column types, then people with one or two IDs."""
+    """Oxford's format: a line of names, a line of column types, then people with one or two IDs.
+
+    SAIGE's is only the IDs.
+    """
     rows = _rows(path)
+    if all(len(fields) == 1 for _, fields in rows) and [fields for _, fields in rows[1:2]] != [["0"]]:
+        return _pick(path, rows, {"iid": 0})
     if len(rows) < 2 or rows[1][1][0] != "0" or not set(rows[1][1]) <= set("0DCPB"):
         raise InputError(f"{path} is not a .sample file: its second line must give the column types, such as '0 0 0'.")
     header = [name.lower() for name in rows[0][1]]

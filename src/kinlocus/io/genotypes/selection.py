@@ -1,19 +1,17 @@
 """Choosing variants: by chromosome and ID before they are read, and by their calls afterwards."""
 
 import logging
-import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
 from kinlocus.errors import InputError
-from kinlocus.io.chromosomes import HUMAN_AUTOSOMES, names_pseudoautosomal, normalise_name
+from kinlocus.io.chromosomes import HUMAN_AUTOSOMES, parse_chromosomes
 from kinlocus.io.genotypes.ploidy import allele_totals, hardy_weinberg
 from kinlocus.io.genotypes.source import Block, GenotypeSource, Part
 from kinlocus.io.tables import read_list
 from kinlocus.kernels.packed import AlleleCounts, PeopleSubset, decode
-from kinlocus.options.common import Names
 from kinlocus.options.genotypes import VariantFilterOptions
 from kinlocus.options.limits import check_limits
 from kinlocus.parallel import ordered_map
@@ -138,30 +136,3 @@ class _IdSet:
         nearest = np.minimum(np.searchsorted(self._hashes, ids.hash().to_numpy()), len(self) - 1)
         found = self._ids.gather(nearest).eq_missing(ids)
         return (found | ids.is_in(self._collided) if self._collided else found).to_numpy()
-
-
-def parse_chromosomes(given: Names, autosomes: int) -> list[str]:
-    """The value of --chr."""
-    text = str(given) if isinstance(given, str | int) else ",".join(map(str, given))
-    numbered = [normalise_name(str(number), autosomes) for number in range(autosomes + 5)]
-
-    def number_of(name: str) -> int:
-        """plink's, where XY follows Y. -1 for a contig."""
-        if names_pseudoautosomal(name, autosomes):
-            return autosomes + 3
-        return numbered.index(normal) if (normal := normalise_name(name, autosomes)) in numbered else -1
-
-    names: list[str] = []
-    for word in re.findall(r"[^\s,]+", re.sub(r"\s*-\s*", "-", text)):
-        ends = [number_of(end) for end in word.split("-")]
-        if len(ends) == 2 and ends[0] >= 0:
-            if ends[0] > ends[1]:
-                raise InputError(f"--chr has the range {word!r}. Give two chromosomes in order, such as 1-22.")
-            names += numbered[ends[0] : ends[1] + 1]
-            continue
-        if names_pseudoautosomal(word, autosomes):
-            logger.info("--chr %s selects all of X, of which the pseudoautosomal regions are read as a part.", word)
-        names.append(normalise_name(word, autosomes))
-    if not names:
-        raise InputError("--chr is empty. Give chromosomes such as 1-4,22,X.")
-    return list(dict.fromkeys(names))

@@ -26,6 +26,7 @@ _SCALE_OF_ENDING = {
     ".cXX.txt": "centred",
     ".sXX.txt": None,
     ".mtx": None,
+    **dict.fromkeys([".genome", ".genome.gz"]),
 }
 """In the order in which a prefix is tried."""
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from kinlocus.errors import InputError
-from kinlocus.io.people import FID_NAMES, IID_NAMES
+from kinlocus.io.id_columns import FID_NAMES, IID_NAMES
 from kinlocus.io.tables import read_table
 
 _SAMPLED_PEOPLE = 300

@@ -1,27 +1,23 @@
-"""The executor for dask.distributed: the side that submits, and the side that a worker runs."""
+"""The executor for dask.distributed. `worker.py` is its other side."""
 
 import logging
 import pickle
 import secrets
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager, suppress
-from importlib import import_module
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from threadpoolctl import threadpool_limits
+from typing import Any
 
 from kinlocus.errors import FitError, InputError
 from kinlocus.io.checkpoints import warn_again
 from kinlocus.io.fingerprints import fingerprint_file
 from kinlocus.io.run_folder import RunFolder
-from kinlocus.io.run_log import noting_warnings
 from kinlocus.version import VERSION
+from kinlocus.workflows.execution.worker import Job
 
 logger = logging.getLogger(__name__)
 
@@ -29,13 +25,6 @@ _AHEAD_FOR_A_THREAD, _FEWEST_AHEAD = 4, 8
 _SECONDS_BETWEEN_COUNTS = 3
 # A task costs Dask some 20 ms in all, so quick items travel together.
 _SECONDS_IN_A_TASK, _MOST_ITEMS_IN_A_TASK = 0.7, 16
-_JOBS_KEPT = 2
-
-
-class _Job(NamedTuple):
-    files: dict[Path, dict[str, Any]]
-    """What a worker must see, with the fingerprints."""
-    on_worker: Callable[[], Callable[[Any], Any]]
 
 
 @contextmanager
@@ -78,7 +67,7 @@ class Cluster:
 
         token, pending = secrets.token_hex(8), deque[Any]()
         try:
-            yield self._results(token, pickle.dumps(_Job(self._files, on_worker)), items, pending)
+            yield self._results(token, pickle.dumps(Job(self._files, on_worker)), items, pending)
         except KilledWorker:
             raise FitError(
                 "One part killed several workers, probably for lack of memory. Give them more, and run the same "
@@ -137,7 +126,7 @@ def _portable() -> Callable[..., Any]:
         try:
             found = importlib.import_module("kinlocus").__version__
             if found == version:
-                module = importlib.import_module("kinlocus.workflows.execution.cluster")
+                module = importlib.import_module("kinlocus.workflows.execution.worker")
         except ImportError:
             found = None
         if found != version:
@@ -146,44 +135,3 @@ def _portable() -> Callable[..., Any]:
         return getattr(module, function)(*arguments)
 
     return call
-
-
-_lock = threading.Lock()
-_works: dict[str, Callable[[Any], Any]] = {}
-
-
-def load(command: str) -> None:
-    getattr(import_module("kinlocus"), command.replace(" ", "_"))
-
-
-def serve(token: str, job: bytes, items: bytes) -> bytes:
-    """On a worker, whose threads share what `on_worker` made."""
-    with _lock:
-        if token not in _works:
-            files, on_worker = pickle.loads(job)
-            _check_files(files)
-            for stale in list(_works)[: 1 - _JOBS_KEPT]:
-                del _works[stale]
-            _works[token] = on_worker()
-            threadpool_limits(1)
-        work = _works[token]
-    started = time.perf_counter()
-    with noting_warnings() as warnings:
-        results = list(map(work, pickle.loads(items)))
-    return pickle.dumps((results, warnings, time.perf_counter() - started))
-
-
-def forget(token: str) -> None:
-    _works.pop(token, None)
-
-
-def _check_files(files: dict[Path, dict[str, Any]]) -> None:
-    from socket import gethostname
-
-    for path, fingerprint in files.items():
-        if fingerprint_file(path) != fingerprint:
-            problem = "sees another file at" if path.exists() else "cannot see"
-            raise InputError(
-                f"A worker on {gethostname()} {problem} {path}. The inputs and --out must be on shared storage, with "
-                "the same path on every machine."
-            )

@@ -6,7 +6,7 @@ from typing import Any
 
 from kinlocus.errors import InputError
 from kinlocus.io.archive import DamagedArchive
-from kinlocus.io.genotypes.selection import parse_chromosomes
+from kinlocus.io.chromosomes import parse_chromosomes
 from kinlocus.io.people import examples
 from kinlocus.io.run_folder import SUMMARY_FILE
 from kinlocus.io.run_record import INCIDENTAL_SETTINGS, check_tables
@@ -47,8 +47,11 @@ class ScanPart:
 
 def open_part(folder: Path) -> ScanPart:
     record = read_scan_record(folder)
-    if record["versions"]["kinlocus"] != VERSION or "checksums" not in record:
-        raise InputError(f"The scan in {folder} is from another version of kinlocus. Run it again with this one.")
+    if (version := record["versions"]["kinlocus"]) != VERSION or "checksums" not in record:
+        raise InputError(
+            f"The scan in {folder} is from kinlocus {version}, and this is {VERSION}. Join it with that version, or "
+            "run every part again with this one."
+        )
     check_tables(folder, record)
     try:
         return ScanPart(folder, record, Summary.read(folder))

@@ -12,6 +12,7 @@ from kinlocus.errors import FitError, InputError
 from kinlocus.io.genotypes import GenotypeSource
 from kinlocus.io.genotypes.selection import find_variants
 from kinlocus.io.traits import Trait
+from kinlocus.mixed.blocks import PEOPLE_FOR_THREADED_ALGEBRA
 from kinlocus.mixed.components import Component, estimable
 from kinlocus.mixed.null import NullModel, fit_null
 from kinlocus.options.common import as_names
@@ -22,8 +23,6 @@ from kinlocus.workflows.model.cohort import Cohort, load_cohort
 from kinlocus.workflows.model.relatedness import Relatedness, resolve_kinship
 from kinlocus.workflows.model.trait_data import TraitData
 
-# Smaller matrices are factorised faster by one thread.
-_PEOPLE_FOR_THREADED_ALGEBRA = 1000
 _PEOPLE_FOR_FITS_ON_THREADS, _DENSE_PEOPLE_FOR_FITS_ON_THREADS, _FIT_BYTES_A_PERSON = 5000, 300, 4000
 _TRAIT_BYTES_A_ROW, _TRAIT_BYTES_A_COVARIATE, _TRAIT_BYTES_A_PAIR = 500, 28, 20
 
@@ -116,14 +115,14 @@ def require_survivor(survivors: int, failures: Failures) -> None:
 
 def algebra_threads(cohort: Cohort, threads: int) -> AbstractContextManager[Any]:
     """The limit under which null models are fitted."""
-    return threadpool_limits(threads if len(cohort.people) > _PEOPLE_FOR_THREADED_ALGEBRA else 1)
+    return threadpool_limits(threads if len(cohort.people) > PEOPLE_FOR_THREADED_ALGEBRA else 1)
 
 
 def fitting_threads(study: Study, threads: int) -> int:
     """The fits that may run at once, each with one thread of algebra. Small ones would only wait for the GIL."""
     people = len(study.cohort.people)
     if study.relatedness and study.relatedness.has_dense_matrix:
-        return threads if _DENSE_PEOPLE_FOR_FITS_ON_THREADS <= people <= _PEOPLE_FOR_THREADED_ALGEBRA else 1
+        return threads if _DENSE_PEOPLE_FOR_FITS_ON_THREADS <= people <= PEOPLE_FOR_THREADED_ALGEBRA else 1
     if people < _PEOPLE_FOR_FITS_ON_THREADS:
         return 1
     return max(min(threads, memory_limit() // (2 * _FIT_BYTES_A_PERSON * people)), 1)
