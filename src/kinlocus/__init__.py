@@ -79,6 +79,9 @@ class _Group:
         names = (name.removeprefix(self._prefix) for name in _FUNCTIONS if name.startswith(self._prefix))
         return [f"{name}_" if iskeyword(name) else name for name in names]
 
+    def __repr__(self) -> str:
+        return f"<kinlocus.{self._prefix[:-1]}, with the functions {', '.join(dir(self))}>"
+
 
 def __getattr__(name: str) -> Any:
     if name in _FUNCTIONS:

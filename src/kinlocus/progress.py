@@ -6,16 +6,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
+from typing import Any
 
 logger = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_LINES = 15.0
 
-_display: ContextVar["Progress | None"] = ContextVar("display", default=None)
+_display: ContextVar[Any] = ContextVar("display", default=None)
 
 
 @contextmanager
@@ -36,10 +33,16 @@ def show_bars() -> Iterator[None]:
         redirect_stdout=False,
         refresh_per_second=4,
     )
+    with display, shown_on(display):
+        yield
+
+
+@contextmanager
+def shown_on(display: Any) -> Iterator[None]:
+    """`display` has the `add_task`, `update` and `remove_task` of rich's `Progress`."""
     token = _display.set(display)
     try:
-        with display:
-            yield
+        yield
     finally:
         _display.reset(token)
 

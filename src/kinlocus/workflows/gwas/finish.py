@@ -180,6 +180,12 @@ def _finish_trait(run: RunFolder, options: GwasOptions, study: StudyFacts, strea
     kind, people, heritability = (trait.record[key] for key in ("type", "people", "heritability"))
     report_priors(run, trait.name, stream.prior_counts, stream.curves)
     counts = {"variants": output.count, "skipped": output.skipped_counts, "lambda": digest.inflation}
+    counts["lambda_common"] = digest.common_inflation
+    top = digest.top
+    if top.height:
+        top = top.clone().insert_column(
+            top.get_column_index("log10_p_value"), (10 ** top["log10_p_value"]).alias("p_value")
+        )
     report = TraitReport(
         name=trait.name,
         digest=digest,
@@ -198,7 +204,7 @@ def _finish_trait(run: RunFolder, options: GwasOptions, study: StudyFacts, strea
         trait.levels,
         trait.null_model,
         heritability,
-        digest.top,
+        top,
         digest.inflation,
         stream.curves,
         output,

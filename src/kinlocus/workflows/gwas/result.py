@@ -10,6 +10,7 @@ from kinlocus.io.ssf import SsfOutput
 from kinlocus.options.gwas import GwasOptions
 from kinlocus.report.charts import Plots
 from kinlocus.report.gwas import TraitReport, trait_plots
+from kinlocus.report.gwas_text import lambda_in_words
 from kinlocus.report.numbers import format_log10
 from kinlocus.workflows.api.by_trait import ByTrait
 from kinlocus.workflows.api.result import Result
@@ -28,7 +29,7 @@ class TraitResult(Result):
     top: pl.DataFrame
     """The variants of smallest P."""
     inflation: float | None
-    """The genomic-control lambda."""
+    """The genomic-control lambda of all tested variants."""
     prior_curves: pl.DataFrame | None
     """The posterior at each prior z, for the variants of `prior_curve`."""
     _output: SsfOutput = field(repr=False)
@@ -57,9 +58,8 @@ class TraitResult(Result):
         if self.top.height:
             best = self.top.row(0, named=True)
             place = f"{best['id']} ({best['chromosome']}:{best['base_pair_location']})"
-            lines.append(
-                f"  Smallest P: {format_log10(best['log10_p_value'])} at {place}. Lambda: {self.inflation:.3f}."
-            )
+            smallest = f"  Smallest P: {format_log10(best['log10_p_value'])} at {place}."
+            lines.append(f"{smallest} {lambda_in_words(self._report.digest)}".rstrip())
         return "\n".join([*lines, f"  Results: {self.path}"] if self.path else lines)
 
     @property

@@ -169,6 +169,7 @@ def _all_supplied(
         names = [f"{name}_{number + 1}" for number, (some, _) in enumerate(removed) for name in some]
         removed = [(names, np.hstack([scores for _, scores in removed]))]
     first.facts["description"] = " ".join(one.facts["description"] for one in (first, *others))
+    first.facts["matrices"] = len(matrices)
     relatedness = replace(
         first,
         components=removed[0] if removed else None,
