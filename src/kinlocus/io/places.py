@@ -38,12 +38,21 @@ def chromosome_name(number: int) -> str | None:
 
 
 def chromosome_numbers(names: pl.Series, autosomes: int = 22) -> np.ndarray:
+    if len(names) > 1000 and names.dtype == pl.String and names[0] != names[-1] and (names[-1] or "").isdecimal():
+        codes = names.cast(pl.UInt8, strict=False)  # several times as fast as finding the runs of names
+        if not codes.has_nulls():
+            return _numbers_of_codes(autosomes).take(codes.to_numpy())
     found = names_in(names)
     if len(found) == 1 and found[0] is not None:
         return np.full(len(names), chromosome_number(found[0], autosomes), np.int64)
     runs, distinct = names.rle().struct, pl.Series(found, dtype=names.dtype).drop_nulls()
     numbers = pl.Series([chromosome_number(name, autosomes) for name in distinct], dtype=pl.Int64)
     return np.repeat(runs["value"].replace_strict(distinct, numbers, default=0).to_numpy(), runs["len"].to_numpy())
+
+
+@cache
+def _numbers_of_codes(autosomes: int) -> np.ndarray:
+    return np.array([chromosome_number(str(code), autosomes) for code in range(256)])
 
 
 def to_places(chromosomes: np.ndarray, positions: pl.Series) -> np.ndarray:
