@@ -1,6 +1,7 @@
 import logging
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -246,3 +247,22 @@ def test_a_person_is_not_listed_again_under_another_spelling():
     people = PEOPLE.with_columns(iid=pl.Series(np.arange(N)).cast(pl.String))
     with pytest.raises(InputError, match="listed again"):
         analyse({"IID": [*people["iid"], "5.0"], "y": [*SCORE, 0.0]}, people)
+
+
+def test_numbers_of_a_categorical_type_are_labels():
+    frame = pd.DataFrame({"IID": PEOPLE["iid"].to_list(), "y": SCORE, "site": pd.Categorical(np.arange(N) % 3)})
+    for pheno in (frame, table(y=SCORE, site=np.arange(N) % 3).cast({"site": pl.Categorical})):
+        assert analyse(pheno, covar_name="site").covariate_names == ["site=1", "site=2"]
+
+
+def test_tables_in_memory_that_would_be_misread():
+    frame = pd.DataFrame({"IID": PEOPLE["iid"].to_list(), "y": SCORE})
+    for pheno, message in [
+        ({"IID": frame["IID"], "y": frame["y"].sort_values()}, "differ in their index"),
+        (pd.concat([frame, -frame["y"]], axis=1), "several columns named 'y'"),
+        (frame.assign(y=pd.to_timedelta(AGE, unit="D")), "Duration"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            analyse(pheno)
+    with pytest.raises(InputError, match="True and False"):
+        load_cohort(PhenotypeOptions(pheno=frame), PEOPLE, None, SCORE > 1)

@@ -190,6 +190,8 @@ def _listed_people(people: pl.DataFrame, source: Any, flag: str, *, required: bo
     """A flag for each person whom a file, table or sequence of IDs lists."""
     if not (is_path(source) or hasattr(source, "columns") or isinstance(source, dict)):
         entries = list(source)
+        if entries and isinstance(entries[0], bool | np.bool_):
+            raise InputError(f"{flag} holds True and False. Give the people's IDs.")
         paired = bool(entries) and all(np.shape(entry) == (2,) for entry in entries)
         columns = zip(("FID", "IID"), zip(*entries, strict=True), strict=True) if paired else [("IID", entries)]
         source = {column: as_text(values) for column, values in columns}

@@ -16,7 +16,7 @@ from kinlocus.io.missing import MissingRule
 from kinlocus.io.people import PeopleFile, PeopleTable, open_people_file, people_of_table
 from kinlocus.io.phenotype_columns import default_columns, open_phenotype_files
 from kinlocus.io.table_layout import column_key
-from kinlocus.io.table_source import declared_order
+from kinlocus.io.table_source import declared_order, has_categories
 from kinlocus.io.traits import Trait, TraitKind, read_trait, recode, takes_levels
 from kinlocus.options.common import as_names
 from kinlocus.options.phenotypes import PhenotypeOptions
@@ -111,7 +111,8 @@ def read_phenotypes(options: PhenotypeOptions, people: pl.DataFrame, genotype_pa
         if origin == "genotypes":
             read = Covariate(name, np.array([np.nan, 0, 1])[people["sex"].to_numpy()], ["male", "female"])
         else:
-            read = read_covariate(missing.apply(tables[origin].table, name), categorical=name in labelled)
+            is_labels = name in labelled or has_categories((covar if origin == "covar" else pheno).file.as_given(name))
+            read = read_covariate(missing.apply(tables[origin].table, name), categorical=is_labels)
         covariates.append(replace(read, values=rows.take(read.values, origin)))
 
     def group(name: str, origin: str) -> np.ndarray:
@@ -169,9 +170,8 @@ def _read_traits(
                 raise InputError(f"{column.name} holds no phenotype. Give a table of traits with --pheno.")
             levels = declared if declared and (len(names) == 1 or takes_levels(column, kind, declared)) else None
             levels_used |= bool(levels)
-            if not levels and kind != "quantitative" and isinstance(in_memory := source.file.stored, dict):
-                values = list(in_memory.values())[source.file.columns.index(name)]
-                levels = declared_order(values, is_wanted=kind == "ordinal")
+            if not levels and kind != "quantitative":
+                levels = declared_order(source.file.as_given(name), is_wanted=kind == "ordinal")
             trait = read_trait(column, kind, levels, in_fam=options.pheno is None)
             if options.recode:
                 recodable |= trait.kind != "quantitative"

@@ -143,6 +143,8 @@ def as_text(values: Any) -> pl.Series:
         values = pl.Series(values.tolist() if hasattr(values, "tolist") else list(values), strict=False)
     if values.dtype == pl.Object:  # such as paths
         values = pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+    if values.dtype.is_nested() or values.dtype == pl.Duration:
+        raise InputError(f"A column holds values of the type {values.dtype}. Give a number or a text in each cell.")
     if values.dtype.is_float():
         return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     return values.cast(pl.String).str.strip_chars().replace("", None)
@@ -159,6 +161,9 @@ def memory_columns(source: Any, name: str) -> dict[str, Any]:
     if hasattr(source, "reset_index"):
         source = source if hasattr(source, "columns") else source.to_frame()
         named_index = any(level is not None and level not in source.columns for level in source.index.names)
+        if source.columns.has_duplicates:
+            twice = source.columns[source.columns.duplicated()][0]
+            raise InputError(f"{name} has several columns named {twice!r}. Rename all but one.")
         source = dict((source.reset_index() if named_index else source).items())
     elif fields := getattr(getattr(source, "dtype", None), "names", None):
         source = {field: source[field] for field in fields}
@@ -169,7 +174,16 @@ def memory_columns(source: Any, name: str) -> dict[str, Any]:
             raise InputError(f"{name}: {key} is a {type(values).__name__}. Give a column of values for each name.")
     if len({len(values) for values in source.values()}) > 1:
         raise InputError(f"{name}: its columns differ in length.")
+    indexes = [values.index for values in source.values() if hasattr(values, "reset_index")]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise InputError(f"{name}: its pandas columns differ in their index. Align them with pandas.DataFrame first.")
     return {str(key): values for key, values in source.items()}
+
+
+def has_categories(values: Any) -> bool:
+    """Whether a column in memory is declared as labels, even if they are numbers."""
+    dtype = getattr(values, "dtype", None)
+    return isinstance(dtype, pl.Categorical | pl.Enum) or hasattr(dtype, "categories")
 
 
 def declared_order(values: Any, *, is_wanted: bool) -> list[str] | None:

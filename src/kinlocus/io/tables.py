@@ -174,6 +174,10 @@ class TableFile(Header):
                 decimal_marks=self.layout.decimal_marks if self.layout else "",
             )
 
+    def as_given(self, column: str) -> Any:
+        """A column of a table in memory, with its type. None for a file."""
+        return list(self.stored.values())[self.columns.index(column)] if isinstance(self.stored, dict) else None
+
     def _frames(self, names: list[str], skip_ragged: bool) -> Iterator[tuple[pl.DataFrame, list[int]]]:
         positions = {name: position for position, name in enumerate(self.columns)}
         if isinstance(self.stored, dict):

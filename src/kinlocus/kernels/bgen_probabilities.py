@@ -50,7 +50,7 @@ def read_layout_2(data: np.ndarray, allele: int, alleles: int, genotype: np.ndar
         if not data[6] <= ploidy <= data[7]:
             return False
         # A phased call is a haploid genotype for each of its haplotypes.
-        for _ in range(ploidy if is_phased else min(ploidy, 1)):
+        for _ in range(ploidy if is_phased or not ploidy else 1):
             at, more = _read_genotypes(values, at, bits, 1 if is_phased else ploidy, allele, alleles, genotype)
             if at < 0 or (more < 0 and not is_missing):
                 return False
@@ -82,7 +82,7 @@ def _read_diploid(
         of_first = min(dosages[person], two)
         dosage = (two - of_first if allele else of_first) / one
         dosages[person] = np.float32(np.nan) if ploidies[person] >= _MISSING else dosage
-    return is_phased or largest <= one * (1 + _ROUNDING)
+    return is_phased or bool(largest <= one * (1 + _ROUNDING))
 
 
 @parser_step
@@ -100,7 +100,7 @@ def _read_genotypes(
     while genotype[0] < alleles - 1:
         if at + bits > 8 * len(values):
             return -1, 0
-        word = 0
+        word = np.int64(0)
         for byte in range((at + bits - 1) >> 3, (at >> 3) - 1, -1):
             word = word << 8 | np.int64(values[byte])
         probability = word >> (at & 7) & one

@@ -81,6 +81,7 @@ def test_mistaken_options(formats, tmp_path):
         ({"vcf": f"{prefix}.bim"}, "not a VCF"),
         ({"bgen": f"{prefix}.bim"}, "not a BGEN"),
         ({"bfile": prefix, "sample": vcf}, "only to --bgen"),
+        ({"genotypes": ([[1, 2], [1]], names(2), TABLE)}, "a matrix of numbers"),
         ({"genotypes": CALLS}, "dosages, people, variants"),
         ({"genotypes": (CALLS, names(11), TABLE)}, "11 rows of people by 24 columns"),
         ({"genotypes": (np.nan_to_num(CALLS.T, nan=-9), names(11), TABLE)}, "is -9. Give values from 0 to 2"),
@@ -110,7 +111,8 @@ def test_sex_from_a_file(formats, tmp_path):
 
 def test_a_data_frame_of_dosages_must_be_in_the_order_of_its_tables():
     frame = pd.DataFrame(CALLS.T, index=names(11), columns=TABLE["ID"])
-    np.testing.assert_array_equal(load(genotypes=(frame, names(11), TABLE)).dosages, CALLS)
+    for given in (frame, frame.astype("Int8")):
+        np.testing.assert_array_equal(load(genotypes=(given, names(11), TABLE)).dosages, CALLS)
     for moved, side in [(frame.sort_index(), "rows"), (frame.sort_index(axis=1), "columns")]:
         with pytest.raises(InputError, match=f"{side} in another order"):
             load(genotypes=(moved, names(11), TABLE))

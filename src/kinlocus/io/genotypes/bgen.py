@@ -52,10 +52,10 @@ class BgenSource:
             )
         if self.file.ids is None:
             return
-        inside = pl.Series(self.file.ids, dtype=pl.String)
+        inside, most = pl.Series(self.file.ids, dtype=pl.String), _SHARE_OF_THE_SAME_IDS * len(self.file.ids)
         forms = self.people.select("iid", "fid", both=pl.concat_str("fid", "iid", separator="_", ignore_nulls=True))
         shared = [(ids, ids.is_in(inside.implode()).fill_null(False)) for ids in forms]
-        moved = [(ids != inside).filter(found).any() for ids, found in shared if found.mean() >= _SHARE_OF_THE_SAME_IDS]
+        moved = [(ids != inside).filter(found).any() for ids, found in shared if found.sum() >= most]
         if moved and all(moved):
             raise InputError(
                 f"{sample} lists the people of {self.file.path} in another order than the file itself does. Restore "

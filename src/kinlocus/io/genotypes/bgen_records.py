@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import zstandard
 from isal import isal_zlib
@@ -15,7 +15,7 @@ from kinlocus.errors import InputError
 _ZLIB, _ZSTD = 1, 2
 _FEWEST_PEOPLE_FOR_THREADS = 2000
 _SHORT, _LONG = struct.Struct("<H").unpack, struct.Struct("<I").unpack
-_DAMAGE = (struct.error, ValueError, MemoryError, isal_zlib.error, zstandard.ZstdError)
+_DAMAGE: Any = (struct.error, ValueError, MemoryError, isal_zlib.error, zstandard.ZstdError)
 
 
 class Record(NamedTuple):

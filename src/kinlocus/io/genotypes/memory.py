@@ -44,7 +44,7 @@ class MemorySource:
         self.people = _people(people)
         self._variants = genome.label(_variants(variants), "The table of variants")
         self.variant_count = self._variants.height
-        self._dosages = dosages if np.ma.isMaskedArray(dosages) else np.asarray(dosages)
+        self._dosages = _matrix(dosages)
         if self._dosages.shape != (self.people.height, self.variant_count) or self._dosages.dtype.kind not in "iuf":
             raise InputError(
                 f"The dosages are {self._dosages.dtype} of shape {self._dosages.shape}. They must be numbers, "
@@ -73,6 +73,16 @@ class MemorySource:
             return compact(rows)
 
         return make_block(variants, read, self.people["sex"].to_numpy(), wanted)
+
+
+def _matrix(dosages: Any) -> np.ndarray:
+    try:
+        matrix = dosages if np.ma.isMaskedArray(dosages) else np.asarray(dosages)
+        if matrix.dtype == object and hasattr(dosages, "isna"):  # pandas' types that allow a missing value
+            return dosages.to_numpy(np.float32, na_value=np.nan)
+    except ValueError:
+        raise InputError("The dosages must be a matrix of numbers, with a row for each person.") from None
+    return matrix
 
 
 def _check_order(labels: Any, ids: pl.Series, side: str, table: str) -> None:
