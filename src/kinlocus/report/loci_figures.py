@@ -117,7 +117,7 @@ def effect_against_frequency(variants: pl.DataFrame) -> Chart:
     ):
         others, leads = points.filter(flag, ~pl.col("is_lead")), points.filter(flag, "is_lead")
         chart.points(others["maf"], others["effect"], colour, size=5, opacity=0.45)
-        if leads.height:
+        if leads.height or others.height:
             chart.points(leads["maf"], leads["effect"], colour, size=8, outline=INK, label=label)
     named = points.head(_MOST_NAMES)
     chart.name(named["maf"], named["effect"], _labels(named))
