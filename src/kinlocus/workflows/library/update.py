@@ -83,6 +83,7 @@ class LibraryUpdate:
         return score
 
     def commit(self, scores: list[Score]) -> LibraryResult:
+        own = [score.facts["trait"] for score in scores]
         failures = {score.facts["trait"]: score.facts["status"] for score in scores if score.has_failed}
         self._scores |= {score.facts["trait"]: score for score in scores}
         require_weights(list(self._scores.values()))
@@ -93,7 +94,7 @@ class LibraryUpdate:
         if self._run.path is not None:
             write_library(library, self._run.path)
         self._run.record(counts=library_facts(library), failures=failures)
-        return describe_library(self._run, library, failures, self._options)
+        return describe_library(self._run, library, failures, self._options, own)
 
 
 @contextmanager
@@ -106,8 +107,10 @@ def open_library_run(
         yield run, open_library(run.path) if exists and not options.overwrite else None
 
 
-def describe_library(run: RunFolder, library: Library, failures: dict[str, str], options: object) -> LibraryResult:
+def describe_library(
+    run: RunFolder, library: Library, failures: dict[str, str], options: object, own: list[str] | None = None
+) -> LibraryResult:
     result = LibraryResult(library, run.path, failures)
     run.write_table("traits.tsv", result.traits)
-    write_library_report(run, library, options)
+    write_library_report(run, library, options, own)
     return result
