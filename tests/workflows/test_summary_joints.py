@@ -188,3 +188,29 @@ def test_tables_in_memory_build_the_library_of_their_files(tmp_path, monkeypatch
     named = {name: expected.filter(trait=name).drop("trait") for name in "ab"}
     kinlocus.library_import(weights=named, names={"a": "Height"}, out="imported", **PANEL)
     assert read("imported/traits.tsv").select("trait", "name").rows() == [("a", "Height"), ("b", None)]
+
+
+def test_a_named_region_is_taken_on_the_build_of_the_ld_scores():
+    """rs7412 shows GRCh37, where 19:45.2-45.4 Mb is APOE. --build describes the GWAS."""
+    variants = STUDY.variants.with_columns(
+        id=pl.when(chromosome="19", position=45_400_000).then(pl.lit("rs7412")).otherwise("id"),
+        position=pl.col("position").replace(45_400_000, 45_412_079),
+    )
+    ld = variants.select(CHR="chromosome", SNP="id", BP="position", L2=1 + ROW % 9)
+    given = {"sumstats": GWAS.with_columns(variants["id"], n=5000), "ref_ld": ld, "m": COUNT, "build": "GRCh38"}
+    counts = dict(kinlocus.ldsc_h2(**given, exclude_region="apoe").matching.select("rows", "count").rows())
+    assert counts["in an excluded region"] == 2
+    with pytest.raises(InputError, match="LD scores is on GRCh37"):
+        kinlocus.ldsc_h2(**given, exclude_region="19:44644000-45091400")
+
+
+def test_a_file_is_not_lifted_to_the_build_that_it_is_on(tmp_path):
+    with pytest.raises(InputError, match="on GRCh38 already"):
+        kinlocus.sumstats(kinlocus.sumstats(GWAS, build="GRCh38"), chain=tmp_path / "a.chain", build="GRCh38")
+
+
+def test_rare_variants_do_not_hide_a_studys_inflation():
+    is_rare = np.arange(COUNT) % 3 > 0
+    study = STUDY.sumstats(np.where(is_rare, 0.1, Z)).with_columns(eaf=np.where(is_rare, 0.001, GWAS["eaf"]))
+    found = kinlocus.meta(sumstats=[study, study.drop("eaf")], genomic_control=True).studies["lambda_gc"]
+    assert found[0] == pytest.approx(np.median(Z[~is_rare] ** 2) / 0.454936, rel=1e-5)

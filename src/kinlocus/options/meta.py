@@ -13,7 +13,7 @@ class MetaOptions(GwasFilesOptions):
     tau2: Literal["dl", "reml"] | None = None
     """For random effects, the variance between studies: DerSimonian and Laird's (the default) or that of REML."""
     genomic_control: bool = False
-    """Divide each study's chi-squares by its genomic inflation, where that is above 1."""
+    """Divide each study's chi-squares by its lambda (genomic inflation), where that is above 1."""
     maf_min: float | None = None
     """Leave out a study's rows whose minor allele frequency is at most this."""
     info_min: float | None = None

@@ -16,8 +16,9 @@ class InstrumentRule:
     top: int | None
 
     def describe(self) -> str:
+        chosen = {None: "variants", 1: "the strongest variant"}.get(self.top, f"the {self.top} strongest variants")
         return (
-            f"{f'the {self.top} strongest ' if self.top else ''}variants with P at most {self.clump_p1:g} for the "
+            f"{chosen} with P at most {self.clump_p1:g} for the "
             f"exposure, after clumping at r2 {self.clump_r2:g} within {self.clump_kb:,g} kb"
         )
 

@@ -80,6 +80,8 @@ def sumstats(options: SumstatsOptions) -> SumstatsResult:
     build = options.build or (None if options.chain else file.build)
     if options.chain is None and file.build not in (None, build):
         raise InputError(f"--build is {build}, but {file.name} is on {file.build}. Add --chain to lift it over.")
+    if options.chain is not None and build is not None and file.build == build:
+        raise InputError(f"{file.name} is on {build} already, and --chain would move it again. Leave out --chain.")
     with open_run("sumstats", options) as run:
         read = file.read(extras=["p", "info", *SIZE_EXTRAS], threads=threads)
         rows = pl.concat([read.rows, read.dropped.cast({"reason": pl.String})], how="diagonal")

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from kinlocus.errors import InputError
+from kinlocus.io.run_record import DESCRIPTION_ENDING
 from kinlocus.io.sumstats.sample_sizes import StatedSize
 from kinlocus.io.table_layout import column_key
 from kinlocus.io.table_source import is_path
@@ -32,7 +33,7 @@ class Entry:
     @property
     def files(self) -> list[Path]:
         """Those of its table and its YAML that exist."""
-        paths = [Path(f"{self.source}{ending}") for ending in ("", "-meta.yaml")] if is_path(self.source) else []
+        paths = [Path(f"{self.source}{ending}") for ending in ("", DESCRIPTION_ENDING)] if is_path(self.source) else []
         return [path for path in paths if path.is_file()]
 
 

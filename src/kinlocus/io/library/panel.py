@@ -164,7 +164,12 @@ def read_panel(source: GenotypeSource, options: PanelOptions, folder: Path | Non
     table = pl.concat(tables, rechunk=True)
     statistics = ("mean", "variance", "incomplete")
     genotypes = PanelGenotypes(words, len(people), *(table[name].to_numpy(writable=True) for name in statistics))
-    panel = Panel.of(table, genotypes, _build_of(table, options.build))
+    build = build_shown(table["id"], table["place"].to_numpy()) or options.build
+    if options.build not in (None, build):
+        raise InputError(
+            f"--build is {options.build}, but the panel has well-known variants at their place in {build}."
+        )
+    panel = Panel.of(table, genotypes, build)
     if (np.diff(panel.places) < 0).any():
         panel = panel.take(np.argsort(panel.places, kind="stable"), folder)
     lost = f" Skipped: {describe_counts(skipped)}." if skipped else ""
@@ -172,13 +177,8 @@ def read_panel(source: GenotypeSource, options: PanelOptions, folder: Path | Non
     return panel
 
 
-def _build_of(variants: pl.DataFrame, stated: str | None) -> str | None:
-    """Well-known variants show the build, where the panel has them."""
-    landmarks = variants.filter(pl.col("id").is_in(list(LANDMARKS))).select("id", "place").rows()
-    shown = {LANDMARKS[name].get(place & LARGEST_POSITION) for name, place in landmarks}
-    if len(shown) != 1 or None in shown:
-        return stated
-    build = shown.pop()
-    if stated not in (None, build):
-        raise InputError(f"--build is {stated}, but the panel has {landmarks[0][0]} at its place in {build}.")
-    return build
+def build_shown(ids: pl.Series, places: np.ndarray) -> str | None:
+    """Well-known variants show the build, where they are among these."""
+    at = ids.is_in(list(LANDMARKS)).arg_true()
+    shown = {LANDMARKS[ids[row]].get(int(places[row]) & LARGEST_POSITION) for row in at}
+    return shown.pop() if len(shown) == 1 else None

@@ -10,9 +10,9 @@ import polars as pl
 from kinlocus.errors import InputError
 from kinlocus.io.library.databases import is_database, read_database
 from kinlocus.io.places import known_build, places_in_ids
+from kinlocus.io.sumstats.cells import Cells, Notation
 from kinlocus.io.sumstats.dialects import ALIASES
 from kinlocus.io.sumstats.reader import name_of
-from kinlocus.io.sumstats.rows import Cells, Notation
 from kinlocus.io.table_layout import column_key
 from kinlocus.io.table_source import is_path
 from kinlocus.io.tables import Table, open_table

@@ -5,8 +5,9 @@ import logging
 import numpy as np
 
 from kinlocus.errors import InputError
+from kinlocus.io.sumstats.cells import Cells
 from kinlocus.io.sumstats.dialects import Dialect
-from kinlocus.io.sumstats.rows import SURELY_EXACT_P, Cells
+from kinlocus.io.sumstats.rows import SURELY_EXACT_P
 from kinlocus.normal_tail import size_of_z
 
 logger = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ import polars as pl
 
 from kinlocus.errors import InputError
 from kinlocus.io.places import LARGEST_POSITION, POSITION_BITS, chromosome_number, from_places, places_in_ids
-from kinlocus.io.sumstats.rows import COMPLEMENTS
+from kinlocus.io.sumstats.cells import COMPLEMENTS
 
 _NOWHERE, _SEVERAL, _REVERSED = 0, -1, 1 << 62
 _PARTS_OF_ID = r"^(?<prefix>(?i:chr)?)[^:_]+(?<mark>[:_])[0-9]+(?<rest>.*)"

@@ -15,6 +15,8 @@ import polars as pl
 from kinlocus.errors import InputError
 from kinlocus.io.chromosomes import HUMAN_AUTOSOMES
 from kinlocus.io.places import known_build
+from kinlocus.io.run_record import DESCRIPTION_ENDING
+from kinlocus.io.sumstats.cells import Cells, Notation, keys_in
 from kinlocus.io.sumstats.checks import check_columns
 from kinlocus.io.sumstats.dialects import (
     KNOWN_NAMES,
@@ -23,11 +25,10 @@ from kinlocus.io.sumstats.dialects import (
     SCALES,
     STANDARDISED,
     Dialect,
-    recognise,
-    refuse_contradiction,
 )
 from kinlocus.io.sumstats.duplicates import CONFLICT
-from kinlocus.io.sumstats.rows import NO_ALLELE, OTHER_TEST, Cells, Notation, keys_in, standardise
+from kinlocus.io.sumstats.recognition import recognise, refuse_contradiction
+from kinlocus.io.sumstats.rows import NO_ALLELE, OTHER_TEST, standardise
 from kinlocus.io.table_source import NamedTable, is_path
 from kinlocus.io.tables import Table, TableFile, open_table
 from kinlocus.normal_tail import neg_log10_p
@@ -272,7 +273,7 @@ def description_of(source: Any) -> dict[str, Any]:
     """What the YAML beside a GWAS-SSF file says. Empty if there is none."""
     if isinstance(source, NamedTable):
         return source.description or {}
-    if not is_path(source) or not (path := Path(f"{source}-meta.yaml")).is_file():
+    if not is_path(source) or not (path := Path(f"{source}{DESCRIPTION_ENDING}")).is_file():
         return {}
     import yaml
 

@@ -1,18 +1,14 @@
-"""From a batch of text to rows of numbers, whatever the dialect."""
+"""From a batch's cells to rows that each have a z, or a reason why not."""
 
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from kinlocus.io.places import chromosome_numbers, places_in_ids, to_places
+from kinlocus.io.sumstats.cells import Cells, null_unless
 from kinlocus.io.sumstats.duplicates import CONFLICT
-from kinlocus.io.table_layout import column_key
-from kinlocus.io.tables import Table
-from kinlocus.normal_tail import Z_OF_95_PERCENT, neg_log10_p, size_of_z
+from kinlocus.normal_tail import neg_log10_p, size_of_z
 
 OTHER_TEST, NO_ALLELE = "not the additive test", "no effect allele"
 REASONS = pl.Enum(
@@ -33,172 +29,7 @@ REASONS = pl.Enum(
 SURELY_EXACT_P = 15.0
 """Programs put a floor under P, the highest of them at 1e-16. A smaller P may be only a bound."""
 
-COMPLEMENTS = {"A": "T", "C": "G", "G": "C", "T": "A"}
-
 _NOTABLE_Z, _BEYOND_ROUNDING = 3.0, 1.2
-_ADDITIVE = r"^ADD(-CONDTL|-WGR.*)?$"
-_DIGIT_BASES = {"1": "A", "2": "C", "3": "G", "4": "T"}
-
-
-@dataclass(frozen=True)
-class Notation:
-    """How a file writes what its header does not explain."""
-
-    autosomes: int = 22
-    chromosome_codes: dict[str, str] = field(default_factory=dict)
-    """Its numbers for X, Y and MT, where they may not be plink's."""
-    digits: bool = False
-    """Whether 1 to 4 stand for A, C, G and T."""
-    divisors: Mapping[str, float] = field(default_factory=dict)
-    """By quantity."""
-
-
-class Cells:
-    """A batch's cells by quantity. Nothing is cast until it is asked for."""
-
-    def __init__(self, table: Table, columns: Mapping[str, str | pl.Expr], notation: Notation) -> None:
-        self.table, self._sources, self._notation = table, columns, notation
-        keyed = {column_key(column.name): column for column in table.frame}
-        named = {name: keyed[source] for name, source in columns.items() if isinstance(source, str)}
-        if derived := {name: source for name, source in columns.items() if isinstance(source, pl.Expr)}:
-            named |= pl.DataFrame(keyed).with_columns(**derived).select(*derived).to_dict()
-        self._named = replace(table, columns=list(named), frame=pl.DataFrame(named))
-
-    def __len__(self) -> int:
-        return len(self.table)
-
-    def __contains__(self, quantity: str) -> bool:
-        return quantity in self._sources
-
-    def of(self, table: Table) -> "Cells":
-        """Another batch of the same file."""
-        return Cells(table, self._sources, self._notation)
-
-    def without(self, quantities: Collection[str]) -> "Cells":
-        sources = {quantity: source for quantity, source in self._sources.items() if quantity not in quantities}
-        keys = keys_in(sources)
-        kept = [name for name in self.table.columns if column_key(name) in keys]
-        return Cells(replace(self.table, columns=kept, frame=self.table.frame[kept]), sources, self._notation)
-
-    def filter(self, rows: pl.Series | np.ndarray) -> "Cells":
-        return self if rows.all() else self.of(self.table.filter(rows))
-
-    def raw(self, quantity: str) -> pl.Series:
-        return self._named.raw(quantity) if quantity in self else self._nulls(pl.String)
-
-    def text(self, quantity: str) -> pl.Series:
-        return self._named.text(quantity) if quantity in self else self._nulls(pl.String)
-
-    def numbers(self, quantity: str, rows: pl.Series | None = None) -> pl.Series:
-        """Null where a cell is no number, and outside `rows`."""
-        if quantity not in self or (rows is not None and not rows.any()):
-            return self._nulls(pl.Float64)
-        if rows is None or rows.all():
-            values = self._named.numbers(quantity, strict=False)
-        else:
-            some = replace(self._named, frame=self.raw(quantity).filter(rows).to_frame())
-            values = self._nulls(pl.Float64).scatter(rows.arg_true(), some.numbers(quantity, strict=False))
-        return values / divisor if (divisor := self._notation.divisors.get(quantity)) else values
-
-    def is_additive(self) -> pl.Series:
-        """plink and regenie also print rows for covariates and for other models."""
-        return self.raw("test").str.contains(_ADDITIVE).fill_null(True)
-
-    def ids(self) -> pl.Series:
-        ids = self.raw("id")
-        ids = ids if ids.str.starts_with("rs").all() else self.text("id")
-        return ids.fill_null(self.text("second_id")) if ids.has_nulls() and "second_id" in self else ids
-
-    def places(self, ids: pl.Series) -> np.ndarray:
-        autosomes, codes = self._notation.autosomes, self._notation.chromosome_codes
-        if "chromosome" not in self or "position" not in self:
-            return places_in_ids(ids, autosomes)
-        chromosomes = chromosome_numbers(self.raw("chromosome"), autosomes)
-        if codes and chromosomes.max(initial=0) > autosomes:
-            chromosomes = chromosome_numbers(self.raw("chromosome").replace(codes), autosomes)
-        positions, written = self._named.integers("position", strict=False), self.raw("position")
-        if positions.null_count() > written.null_count():
-            grouped = written.str.extract(r"^(\d{1,3}([,.\s]\d{3})+)$").str.replace_all(r"\D", "")
-            positions = grouped.cast(pl.Int64, strict=False).fill_null(positions)
-        return to_places(chromosomes, positions)
-
-    def alleles(self, quantity: str) -> pl.Series:
-        """As bases, in upper case."""
-        alleles = self.raw(quantity)
-        if self._notation.digits:
-            return alleles.replace(_DIGIT_BASES)
-        # Most files need no change, and finding that out costs far less than changing case.
-        if not alleles.str.join("").cast(pl.Binary).item().translate(None, b"ACGT"):
-            return alleles
-        return self.text(quantity).str.to_uppercase()
-
-    def on_forward_strand(self, effect: pl.Series, other: pl.Series) -> tuple[pl.Series, pl.Series]:
-        """Old files mark each SNP's strand, which settles even A/T and C/G."""
-        if "strand" not in self:
-            return effect, other
-        is_snp = (effect.str.len_bytes() == 1) & (other.str.len_bytes().fill_null(1) == 1)
-        turned = (self.raw("strand").is_in(["-", "rev", "reverse"]) & is_snp).fill_null(False)
-        return effect.replace(COMPLEMENTS).zip_with(turned, effect), other.replace(COMPLEMENTS).zip_with(turned, other)
-
-    def notation_shown(self) -> Notation:
-        """From a sample: digits for bases, frequencies in percent, and log10 P without its minus."""
-        seen = {*self.text("effect_allele").unique(), *self.text("other_allele").unique()} - {None}
-        digits = seen <= _DIGIT_BASES.keys() and bool(seen & {"3", "4"})  # plink's 1 and 2 alone are only labels
-        frequencies, logs = (self.numbers(quantity).drop_nulls().to_numpy() for quantity in ("frequency", "log10p"))
-        divisors = {}
-        if (frequencies > 2).sum() > 0.1 * len(frequencies) + 1 and frequencies.max() <= 100:
-            divisors["frequency"] = 100.0
-        if len(np.unique(logs)) > 2 and logs.max() <= 0:
-            divisors["log10p"] = -1.0
-        return replace(self._notation, digits=digits, divisors=divisors)
-
-    def neg_log10_p(self) -> pl.Series:
-        """Infinite for a P of 0, and negative for one outside 0 to 1. One too small for a float keeps its value.
-
-        A bound such as `<2e-16` says as much as a P of 0.
-        """
-        values = self.numbers("p")
-        if values.null_count() > self.raw("p").null_count():
-            values = values.set(self.raw("p").str.starts_with("<").fill_null(False) & self.text("p").is_not_null(), 0)
-        logs = -values.log10()
-        if (values < 1e-300).any():
-            tiny = (values < 1e-300).arg_true()
-            parts = self.raw("p").gather(tiny).str.replace(",", ".").str.extract_groups(r"^([^eE]+)[eE](.+)$")
-            mantissa, exponent = parts.struct.unnest().cast(pl.Float64, strict=False)
-            logs = logs.scatter(tiny, (-mantissa.log10() - exponent).fill_null(logs.gather(tiny))).fill_nan(-1.0)
-        if "log10p" in self and (is_unknown := logs.is_infinite().fill_null(True)).any():
-            logs = self.numbers("log10p", is_unknown).fill_null(logs)
-        return logs
-
-    def effects(self) -> tuple[pl.Series, pl.Series]:
-        """Beta and its standard error, from a ratio or a 95% interval where they are not given."""
-        beta, error = self.numbers("beta"), self.numbers("se")
-        if "or" in self and beta.has_nulls():
-            beta = beta.fill_null(self.numbers("or").log().fill_nan(None))
-        if "lower" in self and error.has_nulls():
-            lower, upper = (self.numbers(end, error.is_null()) for end in ("lower", "upper"))
-            # Files give the interval of either beta or the ratio under the same names; its middle tells which.
-            of_ratio = ((lower * upper).log() / 2 - beta).abs() < ((lower + upper) / 2 - beta).abs()
-            width = (upper / lower).log().zip_with((of_ratio & (lower > 0) & (upper > 0)), upper - lower)
-            error = error.fill_null(width.abs() / (2 * Z_OF_95_PERCENT))
-        return beta, error
-
-    def sample_sizes(self) -> pl.Series:
-        sizes = (
-            self.numbers("n")
-            if "cases" not in self or "n" in self
-            else self.numbers("cases") + self.numbers("controls")
-        )
-        return _where(sizes, sizes.is_between(1, 1e10))
-
-    def _nulls(self, kind: type[pl.DataType]) -> pl.Series:
-        return pl.repeat(None, len(self), dtype=kind, eager=True)
-
-
-def keys_in(columns: Mapping[str, str | pl.Expr]) -> list[str]:
-    """The file's columns that these quantities come from."""
-    needed = ([source] if isinstance(source, str) else source.meta.root_names() for source in columns.values())
-    return [key for keys in needed for key in keys]
 
 
 def standardise(cells: Cells, *, with_p: bool) -> pl.DataFrame:
@@ -214,18 +45,18 @@ def standardise(cells: Cells, *, with_p: bool) -> pl.DataFrame:
     effect, other = cells.on_forward_strand(effect, other)
     beta, error = cells.effects()
     has_bad_error = error <= 0
-    beta, error = _where(beta, beta.is_finite()), _where(error, error.is_finite() & ~has_bad_error)
+    beta, error = null_unless(beta, beta.is_finite()), null_unless(error, error.is_finite() & ~has_bad_error)
     z = beta / error
     if "z" in cells and z.has_nulls():
         given = cells.numbers("z", z.is_null())
-        z = z.fill_null(_where((given.abs() * beta.sign()).zip_with(beta != 0, given), given.is_finite()))
+        z = z.fill_null(null_unless((given.abs() * beta.sign()).zip_with(beta != 0, given), given.is_finite()))
     checked = pl.repeat(True, len(cells), eager=True) if with_p else (z.abs() > _NOTABLE_Z).fill_null(True)
     at = checked.arg_true()
     completed, logs, exceeds_p = _with_p(cells.filter(checked), beta.filter(checked), z.filter(checked))
     z = z.scatter(at, completed) if z.has_nulls() else z
     if error.has_nulls():
         implied = beta / z.sign().zip_with(z.is_infinite(), z)
-        error = error.fill_null(_where(implied, implied.is_finite() & (implied > 0)))
+        error = error.fill_null(null_unless(implied, implied.is_finite() & (implied > 0)))
     if beta.has_nulls():
         beta = beta.fill_null(z * error)
     faults: list[Any] = [
@@ -272,7 +103,3 @@ def _with_p(cells: Cells, beta: pl.Series, z: pl.Series) -> tuple[pl.Series, pl.
     if len(from_z := ((logs.is_null() | logs.is_infinite()) & z.is_finite()).arg_true()):
         logs = logs.scatter(from_z, neg_log10_p(z.gather(from_z).to_numpy()))
     return z, logs, exceeds_p
-
-
-def _where(values: pl.Series, condition: pl.Series) -> pl.Series:
-    return values if condition.all() else values.set(~condition.fill_null(False), None)

@@ -21,7 +21,8 @@ from kinlocus.io.sumstats.harmonise import (
     hash_names,
 )
 from kinlocus.io.sumstats.reader import SumstatsFile
-from kinlocus.kernels.matching import ALLELES_DIFFER, NOT_FOUND
+from kinlocus.kernels.matching import ALLELES_DIFFER, FLIPPED, NOT_FOUND
+from kinlocus.parallel import ordered_map
 
 logger = logging.getLogger(__name__)
 
@@ -113,7 +114,7 @@ class VariantUnion:
             counts -= Counter({UNMATCHED[code]: rows["variant"].eq(code).sum() for code in (NOT_FOUND, ALLELES_DIFFER)})
         elif self.build is None:
             self.build = file.build
-        variants[fresh] = self._append(identities.hstack(rows.select("z", "frequency")[fresh]), counts)
+        variants[fresh] = self._append(identities.hstack(rows.select("z", "frequency")[fresh]), counts, threads)
         return Joined(rows, variants, signs, dict(counts.most_common()))
 
     def finish(self) -> None:
@@ -132,7 +133,7 @@ class VariantUnion:
 
     def _align(self, rows: pl.DataFrame, index: VariantIndex, file: SumstatsFile) -> Alignment:
         """The variants that each earlier file brought are on its strand, so they form a group."""
-        group = "origin" if len(self._sizes) > 1 else None
+        group = "origin" if len(self._sizes) > 1 and (rows["flags"].to_numpy() & FLIPPED).any() else None
         if group:
             origins = np.repeat(np.arange(len(self._sizes), dtype=np.int16), self._sizes)
             origins = origins if self._order is None else origins[self._order]
@@ -162,7 +163,7 @@ class VariantUnion:
             self.names = self.names.with_columns(self.names["id"].scatter(variants, better["id"]))
             self._keys[0, variants], self._index = hash_names(better)[0], None
 
-    def _append(self, rows: pl.DataFrame, counts: Counter[str]) -> np.ndarray:
+    def _append(self, rows: pl.DataFrame, counts: Counter[str], threads: int) -> np.ndarray:
         """The rows' new numbers; -1 for those that repeat or contradict each other."""
         repeats, reasons = repeats_in_file(rows)
         kept = np.ones(rows.height, dtype=bool)
@@ -171,10 +172,10 @@ class VariantUnion:
         numbers = np.where(kept, np.cumsum(kept, dtype=np.int32) + (len(self) - 1), -1)
         if (rows := rows if kept.all() else rows.filter(kept)).height:
             counts[NEW] = rows.height
-            self._extend(rows)
+            self._extend(rows, threads)
         return numbers
 
-    def _extend(self, rows: pl.DataFrame) -> None:
+    def _extend(self, rows: pl.DataFrame, threads: int) -> None:
         start, end, self._index = len(self), len(self) + rows.height, None
         self._sizes.append(rows.height)
         if end > self._keys.shape[1]:
@@ -183,9 +184,13 @@ class VariantUnion:
         if rows["frequency"].count() or self._dosage is not None:
             known = np.full(start, np.nan, np.float32) if self._dosage is None else self._dosage
             self._dosage = np.concatenate([known, (2 * rows["frequency"].cast(pl.Float32)).to_numpy()])
-        for part in rows.iter_slices(_ROWS_AT_ONCE):
-            at = slice(start, start := start + part.height)
+
+        def fill(first: int) -> None:
+            part = rows.slice(first, _ROWS_AT_ONCE)
+            at = slice(start + first, start + first + part.height)
             self._keys[:3, at], self._keys[3, at] = hash_names(part), part["place"].to_numpy()
+
+        list(ordered_map(fill, range(0, rows.height, _ROWS_AT_ONCE), threads))
         self.names = pl.concat([self.names, rows.select(NAMES)])
 
 

@@ -4,6 +4,7 @@ import polars as pl
 
 from kinlocus.io.p_values import with_exact_p
 from kinlocus.io.run_folder import RunFolder, safe_file_name
+from kinlocus.io.run_record import DESCRIPTION_ENDING
 from kinlocus.io.spreadsheet import keep_as_text
 from kinlocus.io.ssf import SsfMetadata, SsfOutput, has_rsids
 from kinlocus.io.ssf.reading import as_result_table
@@ -18,7 +19,8 @@ def what_is_lacking(rows: pl.DataFrame) -> str | None:
         return "positions"
     if not rows["other_allele"].count():
         return "other allele"
-    has_bases = any(part.str.contains("^[ACGT]+$").any() for part in rows["effect_allele"].get_chunks())
+    alleles = rows["effect_allele"]
+    has_bases = any(part.str.contains("^[ACGT]+$").any() for part in (alleles.head(1000), alleles))
     return None if has_bases else "alleles of A, C, G and T"
 
 
@@ -42,7 +44,7 @@ def write_plain(run: RunFolder, table: pl.DataFrame, metadata: SsfMetadata, auto
     if path is not None:
         import yaml
 
-        with run.write(f"{path.name}-meta.yaml") as staged:
+        with run.write(f"{path.name}{DESCRIPTION_ENDING}") as staged:
             stored = description | {"data_file_name": path.name, "file_type": "non-GWAS-SSF"}
             staged.write_text(yaml.safe_dump(stored, sort_keys=False, allow_unicode=True), encoding="utf-8")
     return SsfOutput(path, kept.height, counts, lambda: kept, lambda: dropped, description=description)

@@ -8,7 +8,7 @@ import numpy as np
 from kinlocus.errors import InputError
 from kinlocus.io.library.contents import OK, Library
 from kinlocus.io.places import POSITION_BITS
-from kinlocus.io.regions import is_named, make_blocks, read_bed, within
+from kinlocus.io.regions import make_blocks, read_bed, within
 from kinlocus.io.sumstats.reader import SumstatsFile
 from kinlocus.options.bwas import BwasOptions
 from kinlocus.options.common import as_names, as_path
@@ -17,7 +17,7 @@ from kinlocus.scores.association import Association
 from kinlocus.scores.overlap import WITHHELD
 from kinlocus.scores.scorer import Blocks, Scorer
 from kinlocus.workflows.bwas.overlap import Finding, OverlapCheck
-from kinlocus.workflows.inputs.exclusion import Exclusion
+from kinlocus.workflows.inputs.exclusion import Exclusion, build_of_regions
 from kinlocus.workflows.inputs.independence import sample_of, warn_of_shared_people
 from kinlocus.workflows.inputs.outcome import Outcome, read_outcome
 from kinlocus.workflows.inputs.score_choice import score_indices
@@ -84,13 +84,7 @@ class Scanner:
         panel = library.panel
         self._exclusion = Exclusion(options.exclude_region)
         self._block_intervals = None if options.blocks is None else read_bed(as_path(options.blocks))
-        has_coordinates = options.blocks is not None or not all(map(is_named, self._exclusion.regions))
-        if has_coordinates and options.build and panel.build not in (None, options.build):
-            raise InputError(
-                f"--build is {options.build}, but the library is on {panel.build}. Give regions and blocks on "
-                f"{panel.build}, and leave out --build."
-            )
-        self._layout = self._lay_out(panel.places, panel.build or options.build) if panel.has_positions else None
+        self._layout = self._lay_out(panel.places, panel.build, "the library") if panel.has_positions else None
         self.scorer = Scorer(
             library.weights,
             panel.genotypes,
@@ -151,7 +145,7 @@ class Scanner:
     def _lay_out_from(self, outcomes: list[Outcome]) -> Layout:
         """A library without positions takes those of the first file that has any, and of others on the same build."""
         origins = self.library.panel.places
-        places, build = origins.copy(), self._options.build
+        places, build = origins.copy(), None
         for outcome in outcomes:
             given = outcome.values["place"]
             usable, known = (given > origins) & (given < origins + (1 << POSITION_BITS)), places > origins
@@ -164,9 +158,11 @@ class Scanner:
                     "cannot be applied. Use summary statistics with positions, or import the weights with --bfile."
                 )
             logger.info("Neither the library nor the outcome has positions, so each chromosome is one block.")
-        return self._lay_out(places, build)
+        return self._lay_out(places, build, "the outcome")
 
-    def _lay_out(self, places: np.ndarray, build: str | None) -> Layout:
+    def _lay_out(self, places: np.ndarray, known_build: str | None, whose: str) -> Layout:
+        has_coordinates = self._block_intervals is not None or self._exclusion.has_coordinates
+        build = build_of_regions(known_build, self._options.build, whose, has_coordinates=has_coordinates)
         edges = self.library.panel.chromosome_edges
         blocks, names = make_blocks(places, edges, self.library.block_starts, self._block_intervals)
         if not self._exclusion:

@@ -15,9 +15,8 @@ from kinlocus.options.common import FileOrData, Names, as_names
 def chosen_scores(library: Library, names: Names | None, traits_from: FileOrData | None) -> Library:
     traits, wanted = library.traits, as_names(names)
     if traits_from is not None:
-        if hasattr(traits_from, "associations"):  # a result of bwas, whose last word is its meta-analysis
-            traits_from = traits_from.associations if traits_from.meta is None else traits_from.meta
-        table = read_table(traits_from, expected=["trait"], name="--traits-from")
+        listed = getattr(traits_from, "decisive", traits_from)  # of a result of bwas
+        table = read_table(listed, expected=["trait"], name="--traits-from")
         if table.find("significant"):
             table = table.filter(table.raw("significant").str.to_lowercase() == "true")
         if not len(table):

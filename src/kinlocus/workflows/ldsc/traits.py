@@ -13,6 +13,7 @@ import polars as pl
 from kinlocus import progress
 from kinlocus.errors import InputError
 from kinlocus.io.ld_scores import read_ld_scores
+from kinlocus.io.library.panel import build_shown
 from kinlocus.io.regions import within
 from kinlocus.io.run_folder import RunFolder
 from kinlocus.io.sumstats.munging import Filters, Munged, munge
@@ -21,7 +22,7 @@ from kinlocus.options.limits import check_limits
 from kinlocus.parallel import ordered_map, thread_count
 from kinlocus.scores.ldsc import Design, liability_factor
 from kinlocus.workflows.api.result import Result, written_to
-from kinlocus.workflows.inputs.exclusion import Exclusion
+from kinlocus.workflows.inputs.exclusion import Exclusion, build_of_regions
 from kinlocus.workflows.inputs.gwas_files import GwasFile, open_gwas_files
 
 logger = logging.getLogger(__name__)
@@ -89,7 +90,11 @@ class Traits:
         self.ld = read_ld_scores(options, m=options.m, autosomes=options.autosome_num, threads=self.threads)
         exclusion = Exclusion(options.exclude_region)
         self.inputs: list[Path] = [*paths, *self.ld.paths, *exclusion.files]
-        excluded = within(self.ld.places, exclusion.intervals(options.build)) if exclusion else None
+        excluded = None
+        if exclusion:
+            shown, whose = build_shown(self.ld.ids, self.ld.places), "the set of LD scores"
+            build = build_of_regions(shown, options.build, whose, has_coordinates=exclusion.has_coordinates)
+            excluded = within(self.ld.places, exclusion.intervals(build))
         self._filters = Filters(options.maf_min, options.info_min, options.n_min, excluded)
         self.failures: dict[str, str] = {}
         self._counts: dict[str, dict[str, int]] = {}

@@ -173,7 +173,7 @@ def _write(
 
 
 def _describe(studies: list[Study]) -> pl.DataFrame:
-    rows = [(study.name, study.dialect, study.used, study.n, study.case_share, study.inflation) for study in studies]
+    rows = [(study.name, study.dialect, study.used, study.n, study.case_share, study.lambda_gc) for study in studies]
     numbers = dict.fromkeys(("n", "case_share", "lambda_gc"), pl.Float64)
     return pl.DataFrame(
         rows, {"study": pl.String, "dialect": pl.String, "n_variants": pl.Int64, **numbers}, orient="row"

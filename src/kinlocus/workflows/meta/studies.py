@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 Z, ERROR, FREQUENCY, TOTAL_N, EFFECTIVE_N = "z", "error", "frequency", "n", "n_effective"
 _MOST_BYTES_HELD = 1 << 30
+_LEAST_COMMON, _ENOUGH_COMMON = 0.01, 100
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Study:
 
     `ERROR` is what weights the study: its standard error, or one over the root of its effective sample size.
     """
-    inflation: float
+    lambda_gc: float
     n: float | None
     """The median."""
     case_share: float | None
@@ -59,6 +60,12 @@ def gather(studies: list[Study], quantity: str, variants: np.ndarray | slice, co
     for study, row in zip(studies, values, strict=True):
         study.at(quantity, variants, row)
     return values
+
+
+def _lambda_gc(z: np.ndarray, used: np.ndarray, frequency: np.ndarray) -> float:
+    """Without rare variants, whose tests are too discrete for their median to show inflation."""
+    common = used & ~(np.minimum(frequency, 1 - frequency) < _LEAST_COMMON)
+    return genomic_inflation(z[common if np.count_nonzero(common) >= _ENOUGH_COMMON else used])
 
 
 class StudyReader:
@@ -120,9 +127,9 @@ class StudyReader:
                 columns[EFFECTIVE_N] = sizes.effective
         error = sizes.effective**-0.5 if sizes and self._by_size else rows["standard_error"].to_numpy()
         step = 1 if self._options.genomic_control else len(z) // 200_000 + 1
-        inflation = genomic_inflation(z[::step][used[::step]])
-        if self._options.genomic_control and inflation > 1:
-            z, error = z / inflation**0.5, error if self._by_size else error * inflation**0.5
+        lambda_gc = _lambda_gc(z[::step], used[::step], rows["frequency"].gather_every(step).to_numpy())
+        if self._options.genomic_control and lambda_gc > 1:
+            z, error = z / lambda_gc**0.5, error if self._by_size else error * lambda_gc**0.5
         columns |= {Z: z, ERROR: error}
         if rows["frequency"].count():
             centred = (rows["frequency"].to_numpy() - 0.5) * joined.signs
@@ -141,7 +148,7 @@ class StudyReader:
         values = dict(zip(columns, map(self._hold, ordered_map(spread, columns, self._threads)), strict=True))
         n = typical(columns[TOTAL_N]) if sizes else None
         share = sizes.case_share if sizes and not sizes.is_effective else None
-        return Study(source.name, source.opened().dialect.name, values, inflation, n, share, counts, int(used.sum()))
+        return Study(source.name, source.opened().dialect.name, values, lambda_gc, n, share, counts, int(used.sum()))
 
     def _hold(self, values: np.ndarray | float) -> np.ndarray | float:
         """Past a limit, arrays go to temporary files, so that memory does not grow with the number of studies."""
