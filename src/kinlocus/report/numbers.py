@@ -1,7 +1,6 @@
 """Numbers as people read them."""
 
 import math
-import re
 from typing import Any
 
 
@@ -35,7 +34,7 @@ def format_p(p: float | None) -> str:
 
 def short_exponents(text: str) -> str:
     """5e-08 becomes 5e-8."""
-    return re.sub(r"(?<=\de-)0", "", text)
+    return text.replace("e-0", "e-")
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

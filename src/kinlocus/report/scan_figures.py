@@ -151,9 +151,11 @@ def _label_peaks(chart: Chart, x: np.ndarray, y: np.ndarray, ids: list[str | Non
         label = shorten(name or "", _LONGEST_LABEL)
         reach = (right - left) * (3.3 * len(label) + 2) / _WIDTH
         centre = min(max(x[at], left + reach), right - reach)
-        if label and len(taken) < _MOST_LABELS and all(abs(centre - other) > reach + room for other, room in taken):
+        if label and all(abs(centre - other) > reach + room for other, room in taken):
             taken.append((centre, reach))
             chart.text(centre, y[at], label)
+            if len(taken) == _MOST_LABELS:
+                return
 
 
 def _chromosome_order(name: str) -> tuple[int, int, str]:
