@@ -214,3 +214,8 @@ def test_rare_variants_do_not_hide_a_studys_inflation():
     study = STUDY.sumstats(np.where(is_rare, 0.1, Z)).with_columns(eaf=np.where(is_rare, 0.001, GWAS["eaf"]))
     found = kinlocus.meta(sumstats=[study, study.drop("eaf")], genomic_control=True).studies["lambda_gc"]
     assert found[0] == pytest.approx(np.median(Z[~is_rare] ** 2) / 0.454936, rel=1e-5)
+
+
+def test_a_size_in_a_manifest_is_not_read_a_thousand_times_too_small():
+    with pytest.raises(InputError, match="thousands separator"):
+        kinlocus.meta(manifest={"trait": ["a", "b"], "path": ["a.txt", "b.txt"], "n": ["343.621", "900"]})

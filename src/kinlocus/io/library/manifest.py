@@ -83,6 +83,8 @@ def _sizes(table: Table, column: str) -> pl.Series:
     if not table.find(column):
         return pl.Series(dtype=pl.Float64).clear(len(table))
     sizes = table.numbers(column)
+    if len(doubtful := table.raw(column).str.contains(r"^[1-9]\d{0,2}\.\d{3}$").arg_true()):
+        raise table.error(column, doubtful[0], "may have a thousands separator. Write a whole number without one.")
     # Lists of a biobank's traits count 0 cases and controls for a quantitative one.
     if len(wrong := ((sizes < 0) if column in _COUNTS else (sizes <= 0)).arg_true()):
         raise table.error(column, wrong[0], "is not a sample size. Correct it, or write NA.")

@@ -14,7 +14,7 @@ from kinlocus.normal_tail import Z_OF_95_PERCENT
 
 COMPLEMENTS = {"A": "T", "C": "G", "G": "C", "T": "A"}
 
-_ADDITIVE = r"^ADD(-CONDTL|-WGR.*)?$"
+_ADDITIVE = r"(?i)^ADD(-CONDTL|-WGR.*)?$"
 _DIGIT_BASES = {"1": "A", "2": "C", "3": "G", "4": "T"}
 
 
