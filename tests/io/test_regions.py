@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kinlocus.errors import InputError
-from kinlocus.io.regions import make_blocks, read_bed, read_region, split_regions, within
+from kinlocus.io.ld_blocks import make_blocks
+from kinlocus.io.regions import read_bed, read_region, split_regions, within
 from kinlocus.options.common import as_names
 
 ONE, TWO, NINETEEN = 1 << 32, 2 << 32, 19 << 32

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinlocus.errors import InputError
+from kinlocus.io.ld_blocks import make_blocks
 from kinlocus.io.library.contents import OK, Library
 from kinlocus.io.places import POSITION_BITS
-from kinlocus.io.regions import make_blocks, read_bed, within
+from kinlocus.io.regions import read_bed, within
 from kinlocus.io.sumstats.reader import SumstatsFile
 from kinlocus.options.bwas import BwasOptions
 from kinlocus.options.common import as_names, as_path
