@@ -120,10 +120,11 @@ def _joint_finding(tables: "BwasTables", outcome: str, hits: int, limit: float) 
     if hits < 2 or not best["z"].count():
         return ""
     if best.height == 1:
-        return f"They form one cluster of correlated scores, led by {best['score'][0]}."
+        return f"The significant scores form one cluster, led by {best['score'][0]}."
     holding = best.filter(pl.col("z").abs() > limit)["score"]
     return (
-        f"They form {best.height:,} clusters. With the strongest of each in one model, {listed(holding) or 'none'} "
+        f"The significant scores form {best.height:,} clusters. With the strongest of each in one model, "
+        f"{listed(holding) or 'none'} "
         f"{'stay' if len(holding) > 1 else 'stays'} significant."
     )
 
