@@ -52,6 +52,8 @@ def open_scan(scan: Path | GwasResult) -> FinishedScan:
     _require_scanned(vars(scan.options), "This run")
     if is_recorded(vars(scan.options)):
         raise InputError("The joined scans took data from memory. Pass the result of one of them instead.")
+    if edited := scan._edited_since():
+        raise InputError(f"What was given as `{edited[0]}` has changed since the scan read it. Run gwas again.")
     named = paths_in([getattr(scan.options, option.name) for option in fields(scan.options)])
     for path in (path for path in named if not path.is_absolute() and path != scan.options.out):
         if not any(name.startswith(str(path.resolve())) for name in scan.inputs):

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from kinlocus.io.fingerprints import is_recorded, to_json
 from kinlocus.io.ssf import SsfOutput
 from kinlocus.options.gwas import GwasOptions
 from kinlocus.report.charts import Plots
@@ -84,6 +85,20 @@ class GwasResult(ByTrait[TraitResult]):
     """The fingerprint of each file that was read. With `options`, it lets `mcmc` rebuild the model."""
     loci: LociResult | None = None
     """None with `no_loci`."""
+    _settings_then: dict[str, Any] = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_settings_then", self._model_settings())
+
+    def _model_settings(self) -> dict[str, Any]:
+        """Hashing a matrix of genotypes would take as long as scanning it."""
+        names = ("pheno", "covar", "keep", "remove", "update_sex", "grm", "grm_ids", "prior")
+        found = {name: to_json(getattr(self.options, name)) for name in names}
+        return {name: value for name, value in found.items() if is_recorded(value)}
+
+    def _edited_since(self) -> list[str]:
+        """The options whose tables or arrays have been changed in place since the scan."""
+        return [name for name, value in self._model_settings().items() if value != self._settings_then.get(name)]
 
     @property
     def variants(self) -> pl.DataFrame:
