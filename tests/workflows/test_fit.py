@@ -165,6 +165,37 @@ def test_scores():
         assert row["beta_per_sd"] == pytest.approx(row["beta"] * SCORES[name].std(ddof=0))
 
 
+def test_a_strong_score_has_the_standard_error_of_a_regression():
+    rng = np.random.default_rng(5)
+    score = stats.zscore(rng.normal(size=500))
+    people = pl.DataFrame({"IID": np.arange(500).astype(str), "strong": score}).with_columns(
+        height=2 * score + rng.normal(size=500), ill=(2 * score > rng.logistic(size=500)).astype(int)
+    )
+    found = fit("height + ill ~ 1", people, repeated=False, scores=people, score_name="strong").associations
+    height, ill = (found.filter(trait=name).row(0, named=True) for name in ("height", "ill"))
+    assert height["standard_error"] == pytest.approx(stats.linregress(score, people["height"]).stderr, rel=0.01)
+    design, logistic = np.c_[np.ones(500), score], np.zeros(2)
+    for _ in range(12):
+        risk = special.expit(design @ logistic)
+        covariance = np.linalg.inv(design.T * risk * (1 - risk) @ design)
+        logistic += covariance @ design.T @ (people["ill"].to_numpy() - risk)
+    assert (ill["beta"], ill["standard_error"]) == pytest.approx((logistic[1], covariance[1, 1] ** 0.5), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("columns", "scores"),
+    [
+        ("memory ALLELE_CT NAMED_ALLELE_DOSAGE_SUM a_AVG b_AVG a_SUM b_SUM", "a_AVG b_AVG"),
+        ("PHENO1 DENOM NAMED_ALLELE_DOSAGE_SUM SCORE1_SUM", "SCORE1_SUM"),
+        ("PHENO CNT CNT2 SCORESUM", "SCORESUM"),
+        ("memory a_AVG", "a_AVG memory"),
+    ],
+)
+def test_the_phenotypes_and_counts_in_plinks_files_are_not_scores(columns, scores):
+    table = SCORES.select("IID", **dict.fromkeys(columns.split(), pl.col("S1")))
+    assert sorted(fit("memory ~ age", scores=table).associations["score"]) == scores.split()
+
+
 def test_a_score_under_dense_kinship_keeps_its_far_values():
     people = pl.read_csv(FAMILIES["pheno"], separator="\t")
     people = people.with_columns(skewed=-np.random.default_rng(3).lognormal(size=570))

@@ -1,5 +1,6 @@
 """Scores of the people of a cohort, each tested as a scan tests a variant."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from kinlocus.io.table_source import is_path
 from kinlocus.kernels.packed import PeopleSubset
 from kinlocus.mixed.likelihood_curves import Variants
 from kinlocus.mixed.null import NullModel
+from kinlocus.mixed.population_scale import PopulationScale
+from kinlocus.mixed.profiles import LevelProfile, ScaleProfile
 from kinlocus.mixed.scan import Estimates, Scanner
 from kinlocus.scores.significance import benjamini_hochberg
 from kinlocus.workflows.model.cohort import FEWEST_PEOPLE
@@ -20,6 +23,8 @@ from kinlocus.workflows.model.study import require_scan_memory
 from kinlocus.workflows.model.trait_data import TraitData
 
 TESTED = "ok"
+_PLINK2_COUNTS = {"ALLELE_CT", "NMISS_ALLELE_CT", "DENOM", "NAMED_ALLELE_DOSAGE_SUM"}
+_CURVATURE_FROM_Z = 2.0
 
 
 @dataclass(frozen=True)
@@ -41,13 +46,23 @@ def score_table(source: Any) -> Any:
 
 def read_scores(source: Any, names: list[str], people: pl.DataFrame, id_column: str | None) -> Scores:
     file = open_people_file(source, people, name="--scores", expected=names, id_column=id_column, stem="SCORE")
-    columns = list(dict.fromkeys(map(file.file.require, names))) or file.data_columns
+    columns = list(dict.fromkeys(map(file.file.require, names))) or _score_columns(file.data_columns)
     if not columns:
         raise InputError(f"{file.file.name} has no column beside its IDs. Give a table with a column for each score.")
     rows = file.read(columns, people)
     rows.check(people)
     values = np.array([rows.by_person(rows.table.numbers(column).to_numpy()) for column in columns])
     return Scores(rows.table.name, columns, rows.matches[rows.matches >= 0], values)
+
+
+def _score_columns(columns: list[str]) -> list[str]:
+    """plink writes phenotypes and allele counts beside its scores, and may give each as both a mean and a sum."""
+    if {"CNT", "CNT2"} <= set(columns):
+        return [name for name in columns if name in ("SCORE", "SCORESUM")]
+    if _PLINK2_COUNTS.isdisjoint(columns):
+        return columns
+    means = [name for name in columns if name.endswith("_AVG")]
+    return means or [name for name in columns if name.endswith("_SUM") and name not in _PLINK2_COUNTS]
 
 
 def associate(trait: TraitData, null: NullModel, scores: Scores) -> pl.DataFrame:
@@ -69,6 +84,11 @@ def associate(trait: TraitData, null: NullModel, scores: Scores) -> pl.DataFrame
         scanner = Scanner(null, PeopleSubset(np.searchsorted(people, trait.people), len(people)))
         found[:, tested] = scanner.scan_scores(Variants(dosages, np.arange(len(tested)), lifts, np.ones(len(tested))))
     estimates = Estimates(*found)
+    z, errors = estimates.beta / estimates.standard_error, estimates.standard_error
+    if (clear := np.flatnonzero(np.abs(z[tested]) > _CURVATURE_FROM_Z)).size:
+        person = np.searchsorted(people, trait.people)[null.order]
+        at_peak = _standard_errors(null, (standard[row, person] for row in clear))
+        errors[tested[clear]] = np.where(np.isnan(at_peak), errors[tested[clear]], at_peak)
 
     causes = [known < FEWEST_PEOPLE, ~varies, np.isnan(estimates.log10_p_value)]
     return pl.DataFrame(
@@ -77,10 +97,10 @@ def associate(trait: TraitData, null: NullModel, scores: Scores) -> pl.DataFrame
             "score": scores.names,
             "n": known,
             "beta": estimates.beta / np.where(varies, sds, np.nan),
-            "standard_error": estimates.standard_error / np.where(varies, sds, np.nan),
+            "standard_error": errors / np.where(varies, sds, np.nan),
             "beta_per_sd": estimates.beta,
-            "standard_error_per_sd": estimates.standard_error,
-            "z": estimates.beta / estimates.standard_error,
+            "standard_error_per_sd": errors,
+            "z": z,
             "p_value": 10**estimates.log10_p_value,
             "q_value": np.nan,
             "status": np.select(causes, ["too few values", "constant", "collinear with the covariates"], TESTED),
@@ -90,6 +110,18 @@ def associate(trait: TraitData, null: NullModel, scores: Scores) -> pl.DataFrame
             "neg_log10_p": np.abs(estimates.log10_p_value),
         }
     )
+
+
+def _standard_errors(null: NullModel, scores: Iterable[np.ndarray]) -> np.ndarray:
+    """From the likelihood's curvature at its peak, as in a regression. NaN where there is no peak.
+
+    A scan's is the effect over z. That is right for a variant, but not for a score that explains much of the trait.
+    """
+    profile = (LevelProfile if null.data.level_count else ScaleProfile)(null.data, null.fit)
+    peaks = (profile.peak(score, null.fit.precision.blocks @ score, 0.0) for score in scores)
+    modes, sds = np.array([(peak.mode, peak.sd) if peak else (np.nan, np.nan) for peak in peaks]).T
+    scale, even = PopulationScale(null), np.ones(len(modes))
+    return null.response_sd * (scale(modes + sds, even) - scale(modes - sds, even)) / 2
 
 
 def with_fdr(tables: list[pl.DataFrame]) -> pl.DataFrame:
