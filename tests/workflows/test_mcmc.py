@@ -7,17 +7,20 @@ import pytest
 from family_data import REFERENCE
 
 import kinlocus
-from kinlocus import InputError
+from kinlocus import FitError, InputError
+from kinlocus.options.mcmc import McmcOptions
+from kinlocus.workflows.gwas.reopened import open_scan
 from kinlocus.workflows.mcmc import batches as mcmc_batches
+from kinlocus.workflows.mcmc.scan import model_options
 from kinlocus.workflows.mcmc.tables import highest_density_interval, variant_labels
 
+FILES = {"bfile": REFERENCE / "cohort", "pheno": REFERENCE / "phenotypes.tsv", "grm": REFERENCE / "kinship"}
 MODEL = {"pheno_name": "stage,score", "trait_type": "ordinal,quantitative", "covar_name": "age,female"}
 QUICK = {"pheno_name": "score", "extract": ["v02", "v30"]}
 
 
 def scan(folder, **options):
-    files = {"bfile": REFERENCE / "cohort", "pheno": REFERENCE / "phenotypes.tsv", "grm": REFERENCE / "kinship"}
-    kinlocus.gwas(**files | MODEL | options, out=folder)
+    kinlocus.gwas(**FILES | MODEL | options, out=folder)
     return folder
 
 
@@ -67,11 +70,13 @@ def test_posteriors_are_those_of_a_long_nuts_run(sampled, trait):
     assert found["tail_method"].to_list() == ["integrated", "draws"] and 0 < found["tail_probability"][0] < 1e-6
 
 
-def test_the_other_parameters_are_in_the_users_units(sampled, scanned):
-    for trait in ("stage", "score"):
-        ours = sampled[0][trait].parameters.filter(variant="v30")
-        null = pl.read_csv(scanned / f"{trait}.null.tsv", separator="\t", null_values="NA").head(ours.height)
-        assert ((ours["mean"] - null["mean"]) / null["sd"]).abs().max() < 0.3
+@pytest.mark.parametrize(("trait", "kind"), [("stage", "ordinal"), ("score", "quantitative")])
+def test_the_other_parameters_are_in_the_users_units_and_at_no_copy_of_the_allele(sampled, trait, kind):
+    options = FILES | MODEL | {"pheno_name": trait, "trait_type": kind}
+    fitted = kinlocus.fit(**options, condition="v02").parameters.filter(pl.col("kind") != "variance")[:-1]
+    ours = sampled[0][trait].parameters.filter(variant="v02").head(fitted.height)
+    assert ours["parameter"].equals(fitted["parameter"])
+    assert ((ours["mean"] - fitted["mean"]) / fitted["sd"]).abs().max() < 0.2
 
 
 def test_arviz_opens_the_draws(sampled):
@@ -129,6 +134,37 @@ def test_a_prior_is_the_scans_unless_replaced_and_either_allele_will_do(sampled,
     assert found["prior_z"].to_list() == [pytest.approx(-4 / 3, rel=1e-5), None]
     assert kinlocus.mcmc(informed, **QUICK, prior=tmp_path / "g.tsv").variants.equals(found)
     assert kinlocus.mcmc(informed, **QUICK, no_prior=True).variants["posterior_mean"].equals(plain["posterior_mean"])
+    swapped = {"prior_effect_allele_column": "other_allele", "prior_other_allele_column": "effect_allele"}
+    assert model_options(open_scan(informed).options, McmcOptions(informed, **swapped)).changed == ["prior"]
+
+
+def test_a_published_effect_is_converted_as_in_the_scan_when_its_chromosome_is_left_out(tmp_path, monkeypatch):
+    kinlocus.simulate_cohort(people=200, variants=450, chromosomes=3, spectrum="uniform", effect=1.5, out=tmp_path)
+    model = {"bfile": tmp_path / "cohort", "pheno": tmp_path / "phenotypes.tsv", "pheno_name": "case"}
+    sites = pl.read_csv(tmp_path / "cohort.bim", separator="\t", has_header=False)[::150]
+    prior = pl.DataFrame({"id": sites[:, 1], "effect_allele": sites[:, 4], "other_allele": sites[:, 5]})
+    # So precise that the scan's posterior is the converted prior.
+    result = kinlocus.gwas(**model, prior=prior.with_columns(beta=0.5, se=1e-4), prior_model="effect")
+    given = []
+    monkeypatch.setattr(mcmc_batches.BatchSampler, "sample", lambda _, batch, *__: given.append(batch.prior) or "No.")
+    with pytest.raises(FitError):
+        kinlocus.mcmc(result, extract=prior["id"], threads=1)
+    expected = result.variants.drop_nulls("prior_z")["posterior_mean"].to_numpy()
+    assert np.ptp(expected) > 0.005
+    assert np.concatenate([one.centre for one in given]) == pytest.approx(expected, abs=1e-4)
+
+
+def test_data_in_memory_that_was_edited_after_the_scan_is_refused():
+    rng, ids = np.random.default_rng(0), [f"p{number}" for number in range(60)]
+    dosages, people = rng.binomial(2, 0.3, (60, 1)).astype(float), pl.DataFrame({"IID": ids, "y": rng.normal(size=60)})
+    site = {"chromosome": "1", "position": 5, "id": "v", "effect_allele": "A", "other_allele": "G"}
+    result = kinlocus.gwas(genotypes=(dosages, people[["IID"]], pl.DataFrame([site])), pheno=people, no_kinship=True)
+    dosages[:] = 2 - dosages
+    with pytest.raises(InputError, match="at 1:5:A:G are no longer the scan's"):
+        kinlocus.mcmc(result, p=1)
+    people[0, "y"] = 9.0
+    with pytest.raises(InputError, match="`pheno` has changed"):
+        kinlocus.mcmc(result, p=1)
 
 
 def test_the_tested_chromosome_is_left_out_of_a_scan_of_tables_in_memory(tmp_path):

@@ -54,6 +54,29 @@ def test_a_prior_leaves_the_test_alone_and_may_be_on_either_allele(plain, publis
     assert_frame_equal(few, found.head(2), abs_tol=1e-4)
 
 
+@pytest.mark.parametrize("model", ["effect", "effect-hierarchical"])
+def test_a_published_row_that_says_nothing_leaves_the_posterior_to_the_data(published, model):
+    """A logistic regression gives a separated variant an effect and a standard error in the hundreds."""
+    rows = published.head(3).with_columns(beta=pl.Series([60.0, -500, 0]), se=pl.Series([2e3, 2e3, 2e3]))
+    found = run(prior=rows, prior_model=model).variants.head(3)
+    flat = run(prior_sd=2e3).variants.head(3)
+    assert ((found["posterior_mean"] - flat["posterior_mean"]) / flat["posterior_sd"]).abs().to_numpy().max() < 0.05
+    assert found["log10_bf"][:2].to_numpy() == pytest.approx(flat["log10_bf"][:2].to_numpy(), abs=0.05)
+
+
+def test_an_endless_standard_error_is_none(plain, published):
+    rows = published.head(2).drop("se").with_columns(beta=0.3, p=pl.Series([0.0, 1.0]))
+    with pytest.raises(InputError, match="2 no standard error"):
+        run(prior=rows, prior_model="effect")
+
+
+def test_a_job_of_an_array_may_have_none_of_the_priors_variants(plain, published, tmp_path, caplog):
+    run(null_only=True, out=tmp_path)
+    found = run(null_fit=tmp_path, prior=published.with_columns(id=pl.col("id") + "0")).variants
+    assert found["prior_z"].null_count() == found.height and "Only 0 variants get a prior" in caplog.text
+    assert_frame_equal(found.select(plain.columns), plain, abs_tol=1e-5)
+
+
 def test_the_run_folder_has_counts_and_curves(cli, tmp_path, plain, published):
     published.rename({"beta": "mine"}).write_csv(tmp_path / "prior.csv")
     study = [word for name, value in STUDY.items() for word in (f"--{name.replace('_', '-')}", *np.atleast_1d(value))]

@@ -20,6 +20,8 @@ from kinlocus.mixed.population_scale import PopulationScale
 
 MODELS = {"effect": EFFECT, "effect-hierarchical": EFFECT_HIERARCHICAL, "z": Z, "z-hierarchical": Z_HIERARCHICAL}
 CONFLICT_P = 1e-3
+# Beyond it the two scales rise together. A separated variant's published log odds can be in the hundreds.
+_LARGEST_CONVERTED = 15.0
 _SCALE_STEP = 0.4
 _SCALES = np.exp(np.arange(-3, 10, _SCALE_STEP))
 _LOG_INVERSE_SCALES = np.linspace(-7, 3, 160)
@@ -54,19 +56,25 @@ def uses_effects(model: str) -> bool:
     return MODELS[model] < Z
 
 
+def z_priors(published: Published) -> Priors:
+    """For the z models, which have no scale to convert."""
+    model, z, _ = published
+    return Priors(model, z, np.full(len(z), math.sqrt(2) if MODELS[model] == Z_HIERARCHICAL else 1.0))
+
+
 def to_priors(published: Published, scale: PopulationScale, response_sd: float, mean_dosages: np.ndarray) -> Priors:
     """Published effects are averaged over the population and in the trait's units, and `b` is neither."""
     model, z, error = published
     if not uses_effects(model):
-        return Priors(model, z, np.full(len(z), math.sqrt(2) if MODELS[model] == Z_HIERARCHICAL else 1.0))
+        return z_priors(published)
     error = error / response_sd
-    target = np.where(z == 0, 1e-9, z) * error
-    effect = target
+    published_effect = np.where(z == 0, 1e-9, z) * error
+    effect = target = published_effect.clip(-_LARGEST_CONVERTED, _LARGEST_CONVERTED)
     for _ in range(4):
         effect = effect * target / scale(effect, mean_dosages)
     step = 0.02 * (1 + np.abs(effect))
     slope = (scale(effect + step, mean_dosages) - scale(effect - step, mean_dosages)) / (2 * step)
-    return Priors(model, effect, error / slope)
+    return Priors(model, effect + (published_effect - target), error / slope)
 
 
 def log_density(model: str, effects: Any, centre: Any, spread: Any, xp: Any = np) -> Any:

@@ -1,7 +1,7 @@
 """What the sampler takes and gives, and the coordinates in which it holds a model's parameters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,3 +118,8 @@ class Draws:
     @property
     def divergences(self) -> int:
         return int(self.diverging.sum())
+
+    def uncentred(self, mean_dosage: float) -> "Draws":
+        """With the baseline at no copy of the effect allele. Cut points and an intercept have opposite signs."""
+        shift = mean_dosage * self.effect[..., None]
+        return replace(self, baseline=self.baseline + (-shift if self.residual_sd.size else shift))

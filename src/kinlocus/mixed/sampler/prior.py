@@ -26,6 +26,9 @@ class EffectPrior:
         known = ~np.isnan(centre)
         return cls(np.full(count, prior_sd**-2), known, np.where(known, centre, 0), np.where(known, spread, 1), model)
 
+    def take(self, chosen: Any) -> "EffectPrior":
+        return jax.tree.map(lambda numbers: numbers[chosen], self)
+
     def log_density(self, effects: Any, xp: Any = np) -> Any:
         normal = -self.precision * effects**2 / 2
         if self.model is None:

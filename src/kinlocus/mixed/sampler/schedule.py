@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-import jax
 import numpy as np
 
 from kinlocus.mixed.components import Component
@@ -104,9 +103,7 @@ class Sampler:
         size = min(self._widths[1] * _BATCHES_AT_ONCE, _VARIANTS_AT_ONCE)
         for start in range(0, len(genotypes), size):
             part = slice(start, start + size)
-            jobs = self._sample(
-                self._layout.variants(genotypes[part], jax.tree.map(lambda x, p=part: x[p], prior)), advance
-            )
+            jobs = self._sample(self._layout.variants(genotypes[part], prior.take(part)), advance)
             unit = self._layout.model.unit
             posteriors = [tails.Posterior(job.chains, job.draws.effect / unit, job.rough) for job in jobs]
             for job, tail in zip(jobs, tails.tail_probabilities(self._runner(), posteriors), strict=True):

@@ -32,6 +32,7 @@ class Batch(NamedTuple):
     """Chooses the batch's own random numbers."""
     genotypes: np.ndarray
     """Centred."""
+    means: np.ndarray
     prior: EffectPrior
     components: list[Component] | None
     """Without the batch's chromosome, where that is left out."""
@@ -60,7 +61,10 @@ class BatchSampler:
             sampled = self._whole.fork(batch.stream, threads, batch.components).sample(
                 batch.genotypes, batch.prior, advance
             )
-            return [summarise(model.labels, names, draws, self._settings.draws) for draws in sampled]
+            return [
+                summarise(model.labels, names, draws.uncentred(mean), self._settings.draws)
+                for draws, mean in zip(sampled, batch.means, strict=True)
+            ]
         except FitError as error:
             return str(error)
 

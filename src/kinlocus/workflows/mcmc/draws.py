@@ -8,7 +8,8 @@ import numpy as np
 
 from kinlocus.version import VERSION
 
-FORMAT, FORMAT_VERSION = "kinlocus-draws", 1
+# Version 1 had the cut points and the intercept at the mean dosage.
+FORMAT, FORMAT_VERSION = "kinlocus-draws", 2
 
 
 class Quantity(NamedTuple):

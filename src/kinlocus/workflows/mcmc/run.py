@@ -154,7 +154,9 @@ def _sample(
     source, saved = open_genotypes(study, build=study.build), run.checkpoints
     cohort, relatedness = ScanStudy(study, source, threads, saved).study
     build = study.build or options.build
-    table = kept_prior(saved, prior_file, model.prior.prior_model, source, build, threads) if prior_file else None
+    table = prior_file and kept_prior(
+        saved, prior_file, model.prior.prior_model, source, build, threads, is_job=model.is_job
+    )
     blocks = read_genotypes(source, list(chosen.values()), threads)
     errors: Failures = {}
     prepared = {}
@@ -162,7 +164,9 @@ def _sample(
         try:
             trait = cohort.analysis(name)
             people = PeopleSubset(trait.people, source.people.height)
-            places = locate(chosen[name], blocks, people, study.autosome_num)
+            places = locate(
+                chosen[name], blocks, people, study.autosome_num, are_scans_people="kinship" not in model.changed
+            )
             prepared[name] = prepare(
                 saved, TraitVariants(trait, relatedness, people, places, options.device), model.prior.prior_sd, table
             )

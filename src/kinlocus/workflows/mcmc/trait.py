@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 
-import jax
 import numpy as np
 import polars as pl
 
@@ -12,7 +11,7 @@ from kinlocus.io.people import examples
 from kinlocus.kernels.packed import PeopleSubset, decode
 from kinlocus.mixed.components import Component
 from kinlocus.mixed.population_scale import PopulationScale
-from kinlocus.mixed.priors import to_priors
+from kinlocus.mixed.priors import Priors, Published, to_priors, uses_effects, z_priors
 from kinlocus.mixed.sampler import EffectPrior, Settings
 from kinlocus.mixed.sampler.schedule import LARGEST_R_HAT
 from kinlocus.workflows.mcmc.batches import Batch, TraitModel
@@ -46,17 +45,19 @@ class TraitVariants:
         self.has_kinship = any(component.matrix is not None for component in self._components)
         self._variants = pl.concat(block.variants[row] for block, row in places)
         self._means = np.array([np.nanmean(self._dosages([row]), dtype=float) for row in range(len(places))])
-        if relatedness and all(component.matrix is None for component in self._components):
+        if relatedness and not self.has_kinship:
             logger.info("%s: almost nobody is related, so the model has no kinship term.", trait.name)
 
-        groups = defaultdict(list)
-        can_leave_out = relatedness.loco_chromosomes if relatedness and self._components else ()
+        self._by_chromosome: dict[str | None, list[int]] = defaultdict(list)
+        can_leave_out = relatedness.loco_chromosomes if relatedness and self.has_kinship else ()
         for row, chromosome in enumerate(self._variants["chromosome"]):
-            groups[chromosome if chromosome in can_leave_out else None].append(row)
+            self._by_chromosome[chromosome if chromosome in can_leave_out else None].append(row)
         size = min(max(_GENOTYPES_IN_A_BATCH // len(people), _FEWEST_VARIANTS), _MOST_VARIANTS)
         size = _VARIANTS_ON_A_GPU if device == "gpu" else size
         self.batches: list[tuple[str | None, list[int]]] = [
-            (name, rows[start : start + size]) for name, rows in groups.items() for start in range(0, len(rows), size)
+            (name, rows[start : start + size])
+            for name, rows in self._by_chromosome.items()
+            for start in range(0, len(rows), size)
         ]
         """The chromosome that is left out of the kinship, and the variants."""
 
@@ -64,10 +65,21 @@ class TraitVariants:
         """Also returns the published z of each variant."""
         if table is None:
             return EffectPrior.of(len(self._means), prior_sd), None
-        null, published = fit_trait(self.trait, self._components), table.of(self._variants)
-        table.check_scale(self.trait.name, self.trait.kind, null.response_sd)
-        priors = to_priors(published, PopulationScale(null), null.response_sd, self._means)
+        published, values = table.of(self._variants), self.trait.values
+        table.check_scale(self.trait.name, self.trait.kind, float(values.std()))
+        priors = self._converted(published) if uses_effects(table.model) else z_priors(published)
         return EffectPrior.of(len(self._means), prior_sd, priors), published.z
+
+    def _converted(self, published: Published) -> Priors:
+        """As in the scan, the scale of effects is that of the fit without the variant's chromosome."""
+        whole = fit_trait(self.trait, self._components)
+        centre, spread = np.full((2, len(self._means)), np.nan)
+        for chromosome, rows in self._by_chromosome.items():
+            if (known := np.array(rows)[~np.isnan(published.z[rows])]).size:
+                null = whole.with_kinship(self._without(chromosome)[0].matrix) if chromosome else whole
+                found = to_priors(published.take(known), PopulationScale(null), null.response_sd, self._means[known])
+                centre[known], spread[known] = found.centre, found.spread
+        return Priors(published.model, centre, spread)
 
     def model(self, prior: EffectPrior) -> TraitModel:
         trait, largest = self.trait, max(len(rows) for _, rows in self.batches)
@@ -78,7 +90,7 @@ class TraitVariants:
         chromosome, rows = self.batches[number]
         centred = np.nan_to_num(self._dosages(rows) - self._means[rows, None].astype(np.float32))
         components = self._without(chromosome) if chromosome else None
-        return Batch(model_name, number, centred, jax.tree.map(lambda part: part[rows], prior), components)
+        return Batch(model_name, number, centred, self._means[rows], prior.take(rows), components)
 
     def _dosages(self, rows: list[int]) -> np.ndarray:
         places = (self._places[row] for row in rows)

@@ -128,8 +128,9 @@ def open_prior(options: PriorOptions, autosomes: int = 22) -> SumstatsFile | Non
 
 
 @_own_flags()
-def read_prior(file: SumstatsFile, model: str, source: GenotypeSource, build: str | None, threads: int) -> PriorTable:
-    """The file meets every variant of the genotypes, so that no variant filter can change another's prior."""
+def _read_prior(
+    file: SumstatsFile, model: str, source: GenotypeSource, build: str | None, threads: int, is_job: bool
+) -> PriorTable:
     (sites, known), with_effects = _index_variants(source, file.autosomes, threads), uses_effects(model)
     index = VariantIndex(*sites)
     columns = ["variant", "flags", "frequency", "z", *(["standard_error", "n"] if with_effects else [])]
@@ -137,8 +138,9 @@ def read_prior(file: SumstatsFile, model: str, source: GenotypeSource, build: st
         extras=["n"] if with_effects else [], narrow=lambda rows: index.locate(rows).select(columns), threads=threads
     )
     rows, counts = read.rows, read.dropped_counts()
-    if with_effects and (lacking := rows["standard_error"].null_count()):
-        rows, counts["no standard error"] = rows.drop_nulls("standard_error"), lacking
+    if with_effects:
+        rows = rows.filter(pl.col("standard_error").is_finite())
+        counts |= {"no standard error": lacking} if (lacking := read.rows.height - rows.height) else {}
     alignment = align(rows, index, file.name, value="z", builds=(file.build, build))
     counts = alignment.counts | {reason: count + alignment.counts.get(reason, 0) for reason, count in counts.items()}
     logger.info("Prior %s (%s): %s.", file.name, file.dialect.name, describe_counts(counts))
@@ -146,7 +148,7 @@ def read_prior(file: SumstatsFile, model: str, source: GenotypeSource, build: st
         cause = explain_few_matches(
             file.read(narrow=lambda rows: rows.head(_EXAMPLES)).rows, known, counts, "the genotypes"
         )
-        if not found:
+        if not found and not is_job:
             raise InputError(f"No variant gets a prior from {file.name} ({describe_counts(counts)}). {cause}")
         logger.warning("Only %s variants get a prior from %s. %s", f"{found:,}", file.name, cause)
 
@@ -161,8 +163,21 @@ def read_prior(file: SumstatsFile, model: str, source: GenotypeSource, build: st
     )
 
 
-def kept_prior(saved: Checkpoints, file: SumstatsFile, model: str, *arguments: Any) -> PriorTable:
-    """`read_prior`, which takes a pass over the genotypes, kept for the next attempt and for a cluster's workers."""
+def kept_prior(
+    saved: Checkpoints,
+    file: SumstatsFile,
+    model: str,
+    source: GenotypeSource,
+    build: str | None,
+    threads: int,
+    *,
+    is_job: bool,
+) -> PriorTable:
+    """The file meets every variant of the genotypes, so that no variant filter can change another's prior.
+
+    That takes a pass over the genotypes, so it is kept for the next attempt and for a cluster's workers.
+    One job of an array may have a chromosome that the file lacks, and so may fit none of its rows.
+    """
 
     def store(table: PriorTable) -> tuple[Any, ...]:
         errors = table._published.standard_error if uses_effects(model) else np.nan
@@ -174,7 +189,7 @@ def kept_prior(saved: Checkpoints, file: SumstatsFile, model: str, *arguments: A
         return PriorTable(file, counts, implied_sd, columns, VariantIndex(*columns), published)
 
     # The index holds hashes, which change with the version of polars.
-    compute = partial(read_prior, file, model, *arguments)
+    compute = partial(_read_prior, file, model, source, build, threads, is_job)
     return saved.remember(f"prior-{pl.__version__}", "Aligning the prior", compute, store, restore)
 
 
