@@ -76,6 +76,7 @@ class Measurement(NamedTuple):
     """The score's, under the null."""
     share_left: np.ndarray
     """Of the variant's information, by the covariates if their priors were flat."""
+    outgrows_grid: np.ndarray
     curves: posterior.Curves
 
 
@@ -94,7 +95,7 @@ class Meter:
         file_index = people.indices
         self._grid, self._data_share = grid, layout.precision.data_share
         self._departures = departures
-        weights = np.c_[excess_information, grid.slope_weights]
+        weights = np.c_[excess_information, grid.noise_weights]
         self._operator = scan_operator(layout, file_index, grid.columns, weights)
         self._no_expansion = Expansion(np.empty((0, len(file_index)), np.float32), _ANY_REACH)
         ladder = departures.ladder if departures else [self._no_expansion]
@@ -155,7 +156,7 @@ class Meter:
             )
         information = (sums.squares[0] - np.square(sums.linear[: self._operator.rank]).sum(axis=0)).clip(0)
         # With the information in place of the largest squared shift, the reach counts in SDs.
-        sums.squares[:] = np.outer([1, self._excess_share, self._grid.typical_slope, 1], information)
+        sums.squares[:] = np.outer([1, self._excess_share, self._grid.typical_noise_share, 1], information)
         if self._departures:
             # Relatives and covariates shrink the shifts' third moment faster than their second.
             left = np.minimum(information / (self._total * variants.variances), 1)
@@ -210,7 +211,7 @@ class Meter:
             yield chosen, sums, sums.shifts
 
     def _measurement(self, sums: moments.Moments, reach: float) -> Measurement:
-        information, excess, slope_sums, largest_square = sums.squares
+        information, excess, noise_sums, largest_square = sums.squares
         explained = sums.linear[: len(self._data_share)] ** 2
         before = np.maximum(information + explained.sum(axis=0), 1e-12)
         share_left = np.where(information > 1e-12, 1 - (1 / self._data_share) @ explained / before, 0)
@@ -222,13 +223,14 @@ class Meter:
         series[:, :, 1] *= np.arange(3, 3 + len(sums.powers), dtype=np.float32)
         curves = posterior.Curves(
             self._grid.scores(products),
-            self._grid.informations(information, slope_sums),
+            self._grid.informations(information, noise_sums),
             series,
             np.empty((len(series), 2, 0), np.float32),
             np.float32(reach) / np.sqrt(largest_square + np.float32(1e-12)),
         )
         variance = np.maximum(information.astype(float) + excess, 1e-3 * information)
-        return Measurement(products[0].astype(float), variance, share_left, curves)
+        outgrows_grid = self._grid.is_outgrown(curves.score, curves.information)
+        return Measurement(products[0].astype(float), variance, share_left, outgrows_grid, curves)
 
 
 def _excess_over_binomial(variants: Variants) -> np.ndarray:

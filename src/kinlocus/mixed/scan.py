@@ -45,15 +45,15 @@ class Estimates(NamedTuple):
 
 
 class _Findings:
-    """A table with a column for each variant: three rows of a `Measurement`, and then those of a `Summary`."""
+    """A table with a column for each variant: four rows of a `Measurement`, and then those of a `Summary`."""
 
     def __init__(self, variants: int) -> None:
         self.table = np.full((_SUMMARY.start + len(posterior.Summary._fields), variants), np.nan)
-        self.score, self.variance, self.share_left = self.table[: _SUMMARY.start]
+        self.score, self.variance, self.share_left, self.outgrows_grid = self.table[: _SUMMARY.start]
         self.summary = posterior.Summary(*self.table[_SUMMARY])
 
 
-_SUMMARY, _POSTERIOR = slice(3, None), slice(4, None)
+_SUMMARY, _POSTERIOR = slice(4, None), slice(5, None)
 
 
 def _update_summary(table: np.ndarray, chosen: np.ndarray, summary: np.ndarray) -> None:
@@ -149,7 +149,9 @@ class Scanner:
         is_quadratic = quadratic_range > 0
         if (chosen := np.flatnonzero(is_quadratic)).size:
             measured = self._bulk.measure_quadratic(variants.take(chosen))
-            table[:, chosen] = np.vstack([*measured[:3], posterior.summarise(measured.curves, self._setting)])
+            table[:, chosen] = np.vstack(
+                [*measured[: _SUMMARY.start], posterior.summarise(measured.curves, self._setting)]
+            )
             quadratic_range[chosen] = self._bulk.quadratic_range(variants.take(chosen), measured)
             if sheet:
                 sheet.attempt(chosen, measured.curves, -1, False)
@@ -174,7 +176,8 @@ class Scanner:
                     chosen = batch[part]
                     score, variance = found.score[chosen], found.variance[chosen] * self._variance_factor
                     z[chosen] = calibration.saddlepoint_z(self._law, shifts, score, variance, self._setting.stretch)
-        for chosen in self._batches(np.abs(z) > self._large_z()) if refit else ():
+        needs_refit = (np.abs(z) > self._large_z()) | ((found.outgrows_grid > 0) & ~np.isnan(z))
+        for chosen in self._batches(needs_refit) if refit else ():
             refitted = self._refit(variants.take(chosen), found.score[chosen], found.variance[chosen])
             table[_SUMMARY, chosen] = np.where(np.isnan(refitted), table[_SUMMARY, chosen], refitted)
         if self._departures and self._setting.prior_precision < _WIDE_PRIOR_SD**-2:
@@ -205,7 +208,7 @@ class Scanner:
                 if self._departures:
                     self._departures.refit_gaps(measured.curves, self._null.centre)
                 summary = posterior.summarise(measured.curves, self._setting)
-                table[: _SUMMARY.start, chosen] = measured[:3]
+                table[: _SUMMARY.start, chosen] = measured[: _SUMMARY.start]
                 _update_summary(table, chosen, summary)
                 if sheet:
                     sheet.attempt(rows[chosen], measured.curves, index, meter is self._whole)
@@ -233,13 +236,15 @@ class Scanner:
         """The rows of a summary, with NaN for what separation leaves undefined."""
         prior_precision, centred = self._setting.prior_precision, variants.centred(self._people)
         modes = self._large().modes(centred, posterior.SEPARATED_INFORMATION / self._setting.stretch**2)
-        # The tail's mass lies right next to zero, where the null fit's quadratic holds.
+        # A distant tail's mass lies right next to zero, where the null fit's quadratic holds.
         width = np.sqrt(2 * (variance + prior_precision))
         log_tail_mass = np.log(special.erfcx(np.abs(score) / width) * np.sqrt(np.pi) / width)
         refitted = np.full((len(posterior.Summary._fields), len(modes)), np.nan)
         if (proper := ~np.isnan(modes) | (prior_precision > 0)).any():
-            posteriors = self._large().posteriors(centred[proper])
-            refitted[:, proper] = modes[proper], *posteriors, log_tail_mass[proper]
+            refitted[1:, proper] = self._large().posteriors(centred[proper])
+            refitted[0, proper] = modes[proper]
+        is_distant = proper & ~(np.abs(score) < _LARGE_Z * np.sqrt(variance))
+        refitted[-1, is_distant] = log_tail_mass[is_distant]
         return refitted
 
     def _large(self) -> LargeEffects:

@@ -1,0 +1,64 @@
+"""Variants that change what the genetic variance looks like, against integration over both variances."""
+
+import numpy as np
+import pytest
+from family_data import scan, scanner_of, variants_of
+from scipy import special
+
+from kinlocus.mixed.null import fit_null
+from kinlocus.mixed.priors import Published
+
+
+def exact_posteriors(trait, kinship, genotypes):
+    """The mean, SD and two-sided tail under an N(0, 1) effect on the standardised trait, with a flat intercept."""
+    values, vectors = np.linalg.eigh(kinship)
+    columns = vectors.T @ np.c_[np.ones(len(trait)), trait / trait.std(), genotypes.T]
+    log_noise, parts = np.linspace(-4, 0.7, 200)[:, None], []
+    for log_ratio in np.linspace(-4, 3.5, 100):
+        weights = 1 / (np.exp(2 * log_ratio) * values + 1)
+        products = columns.T * weights @ columns
+        left = products[1:, 1:] - np.outer(products[0, 1:], products[0, 1:]) / products[0, 0]
+        noise = np.exp(2 * log_noise)
+        score, information = left[0, 1:] / noise, left.diagonal()[1:] / noise + 1
+        height = np.log(weights).sum() - np.log(products[0, 0]) - (len(trait) - 1) * np.log(noise) - left[0, 0] / noise
+        height = (height + score**2 / information - np.log(information)) / 2
+        height -= sum(2 * log_sd + np.exp(-log_sd) for log_sd in (log_noise, log_noise + log_ratio))
+        parts.append((height, score / information, information**-0.5))
+    heights, means, sds = map(np.concatenate, zip(*parts, strict=True))
+    weights = special.softmax(heights, axis=0)
+    mean, above = (weights * means).sum(axis=0), (weights * special.ndtr(means / sds)).sum(axis=0)
+    sd = np.sqrt((weights * (sds**2 + (means - mean) ** 2)).sum(axis=0))
+    return mean * trait.std(), sd * trait.std(), 2 * np.minimum(above, 1 - above)
+
+
+def strains(rng, count, size, heritability, likeness):
+    kinship = np.kron(np.eye(count), np.full((size, size), likeness) + (1 - likeness) * np.eye(size))
+    covariance = heritability * kinship + (1 - heritability) * np.eye(count * size)
+    return kinship, np.linalg.cholesky(covariance) @ rng.standard_normal(count * size)
+
+
+def test_a_major_locus_outside_the_kinship_raises_the_ratio_of_variances():
+    rng = np.random.default_rng(0)
+    kinship, trait = strains(rng, 100, 4, 0.9, 0.9)
+    genotypes = rng.binomial(2, 0.4, (1, 400)).astype(float)
+    trait += 3 * genotypes[0]
+    null = fit_null(trait, np.empty((400, 0)), kinship, quantitative=True)
+    mean, sd, _ = exact_posteriors(trait, kinship, genotypes)
+    as_prior = Published("effect", np.zeros(1), np.array([trait.std()]))
+    for found in (scan(null, genotypes), scanner_of(null).scan_with(variants_of(genotypes), as_prior)[0]):
+        assert found.posterior_mean == pytest.approx(mean, abs=0.05 * sd[0])
+        assert found.posterior_sd == pytest.approx(sd, rel=0.02)
+
+
+@pytest.mark.parametrize(("count", "size", "heritability"), [(10, 20, 0.02), (5, 16, 0.6)])
+def test_variants_that_differ_mostly_between_a_few_families(count, size, heritability):
+    rng = np.random.default_rng(1)
+    kinship, trait = strains(rng, count, size, heritability, 0.5)
+    frequencies = np.repeat(rng.beta(0.15, 0.15, (150, count)), size, axis=1)
+    genotypes = rng.binomial(2, frequencies).astype(float)
+    genotypes = genotypes[genotypes.std(axis=1) > 0.3]
+    found = scan(fit_null(trait, np.empty((len(trait), 0)), kinship, quantitative=True), genotypes)
+    mean, sd, tail = exact_posteriors(trait, kinship, genotypes)
+    assert np.abs((found.posterior_mean - mean) / sd).max() < 0.2
+    assert found.posterior_sd == pytest.approx(sd, rel=0.12)
+    assert found.log10_tail_probability == pytest.approx(np.log10(tail), abs=0.15)
