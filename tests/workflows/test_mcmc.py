@@ -11,7 +11,7 @@ from kinlocus import FitError, InputError
 from kinlocus.options.mcmc import McmcOptions
 from kinlocus.workflows.gwas.reopened import open_scan
 from kinlocus.workflows.mcmc import batches as mcmc_batches
-from kinlocus.workflows.mcmc.scan import model_options
+from kinlocus.workflows.mcmc.model import model_options
 from kinlocus.workflows.mcmc.tables import highest_density_interval, variant_labels
 
 FILES = {"bfile": REFERENCE / "cohort", "pheno": REFERENCE / "phenotypes.tsv", "grm": REFERENCE / "kinship"}

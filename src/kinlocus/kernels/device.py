@@ -71,7 +71,8 @@ def _new_core() -> Any:
     try:
         from jaxlib.xla_client import make_cpu_client
 
-        return make_cpu_client(asynchronous=False, num_devices=1).devices()[0]
+        client: Any = make_cpu_client(asynchronous=False, num_devices=1)
+        return client.devices()[0]
     except (ImportError, TypeError):  # The call is no part of JAX's stable interface.
         return _find_processor()
     finally:

@@ -25,10 +25,10 @@ def forget():
     compiled._jitted.cache_clear()
 
 
-def in_a_new_process(values=SECRET):
+def in_a_new_process(values=SECRET, place="core"):
     forget()
-    with device.running_on("core"):
-        moved, total = compiled.advance("core", values, np.zeros((0, 2), np.float32))
+    with device.running_on(place):
+        moved, total = compiled.advance(place, values, np.zeros((0, 2), np.float32))
     assert np.array_equal(moved, values + 1) and total == pytest.approx(values.sum())
 
 
@@ -38,7 +38,8 @@ def test_a_program_is_kept_for_other_data_of_its_shape_and_holds_no_data(traces,
     in_a_new_process(-SECRET)
     (file,) = tmp_path.iterdir()
     assert not any(value.tobytes() in file.read_bytes() for value in SECRET)
-    in_a_new_process(SECRET[:2])
+    for _ in range(2):
+        in_a_new_process(SECRET[:2], "cpu")
     assert traces == [(3,), (2,)]
     assert (jax.config.values, os.environ) == (settings, environment)
 

@@ -118,7 +118,7 @@ class Runner:
         kernel, variants = jax.tree.map(spread, *kernels), jax.tree.map(spread, *(one.variant for one in padded))
         position = np.hstack([one.position for one in padded], dtype=np.float32)
         white = np.hstack([one.white for one in padded], dtype=np.float32)
-        pieces, predictors, length = [], [], pause_every or hmc.LONGEST_RUN
+        pieces, predictors, length = [], list[Any](), pause_every or hmc.LONGEST_RUN
         with running_on(self.device):
             target, kernel, variants = jax.device_put((self.target, kernel, variants))
             for done in range(0, iterations, length):

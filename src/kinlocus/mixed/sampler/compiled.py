@@ -29,7 +29,7 @@ from kinlocus.version import VERSION
 logger = logging.getLogger(__name__)
 
 # The first two halve the time to compile at little cost in speed. Our own threads take whole batches.
-_COMPILER_OPTIONS = {
+_COMPILER_OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 1,
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_multi_thread_eigen": False,
@@ -123,7 +123,7 @@ def _run(executable: Any, *arrays: Any) -> list[Any]:
 
 def folder() -> Path:
     """Numba's choice for this file: `NUMBA_CACHE_DIR`, beside the source, or in the user's cache."""
-    return Path(numba.njit(cache=True)(folder).stats.cache_path)
+    return Path(str(numba.njit(cache=True)(folder).stats.cache_path))
 
 
 def _read(path: Path) -> bytes | None:

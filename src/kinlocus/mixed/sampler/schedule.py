@@ -22,6 +22,7 @@ _WINDOWS = (20, 50, 50, 50, 100, 100, 200, 200)
 _MOST_RESTARTS = 3
 _WIDEST_BATCH, _NUMBERS_IN_A_BATCH = 64, 2**18
 _WIDEST_ON_A_GPU, _NUMBERS_ON_A_GPU, _NUMBERS_THAT_FILL_A_GPU = 2048, 2**25, 2**21
+# Up to here a step is too short to be worth spreading over cores.
 _MOST_ROWS_ON_ONE_CORE = 1500
 _BATCHES_AT_ONCE, _VARIANTS_AT_ONCE = 16, 1024
 
@@ -106,8 +107,9 @@ class Sampler:
             jobs = self._sample(self._layout.variants(genotypes[part], prior.take(part)), advance)
             unit = self._layout.model.unit
             posteriors = [tails.Posterior(job.chains, job.draws.effect / unit, job.rough) for job in jobs]
-            for job, tail in zip(jobs, tails.tail_probabilities(self._runner(), posteriors), strict=True):
-                yield replace(job.draws, log_tail=tail[0], log_tail_error=tail[1], tail_is_counted=tail[2])
+            found = tails.tail_probabilities(self._runner(), posteriors)
+            for job, (log_tail, error, is_counted) in zip(jobs, found, strict=True):
+                yield replace(job.draws, log_tail=log_tail, log_tail_error=error, tail_is_counted=is_counted)
 
     def _runner(self) -> Runner:
         return Runner(self._layout.target, self._widths, self._rng, self._settings.threads, self._device)

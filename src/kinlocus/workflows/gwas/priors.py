@@ -38,7 +38,7 @@ class ScanPriors:
     ) -> None:
         self._filter = variant_filter
         named = find_variants(source, as_names(options.prior_curve), threads) if options.prior_curve else None
-        self._table = file and kept_prior(
+        self._table = kept_prior(
             saved, file, options.prior_model, source, options.build, threads, is_job=options.null_fit is not None
         )
         self._curves = (named, published_for_curves(named, self._table, options.prior_model)) if named else None

@@ -1,4 +1,4 @@
-"""What `kinlocus.mcmc` returns."""
+"""What `kinlocus.mcmc` returns, and its files."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,13 +10,20 @@ from kinlocus.io.archive import read_archive, write_archive
 from kinlocus.io.run_folder import SUMMARY_FILE, RunFolder, safe_file_name
 from kinlocus.report.charts import Plots
 from kinlocus.report.mcmc import SampledTrait, trait_plots
+from kinlocus.report.numbers import format_log10
 from kinlocus.workflows.api.by_trait import ByTrait
 from kinlocus.workflows.api.result import Result
 from kinlocus.workflows.mcmc.draws import Quantity, read_draws, write_draws
-from kinlocus.workflows.mcmc.tables import variant_labels
+from kinlocus.workflows.mcmc.tables import EFFECT_COLUMNS, PARAMETER_COLUMNS, Summary, stack_draws, variant_labels
+from kinlocus.workflows.mcmc.variants import SITE
+
+_FROM_THE_SCAN = (
+    *("p_value", "posterior_mean", "posterior_sd", "posterior_lower", "posterior_upper"),
+    *("effect_allele_frequency", "n"),
+)
 
 
-def draws_file(trait: str) -> str:
+def _draws_file(trait: str) -> str:
     return f"{safe_file_name(trait)}.draws.nc"
 
 
@@ -89,5 +96,35 @@ class McmcResult(ByTrait[TraitPosteriors]):
         traits, failures = read_archive(folder / SUMMARY_FILE, [TraitPosteriors])
         for name, trait in traits.items():
             if trait.variants.height:
-                traits[name] = replace(trait, _groups=read_draws(folder / draws_file(name)))
+                traits[name] = replace(trait, _groups=read_draws(folder / _draws_file(name)))
         return McmcResult(traits, failures)
+
+
+def finish_trait(
+    run: RunFolder,
+    is_scans_model: bool,
+    name: str,
+    rows: pl.DataFrame,
+    summaries: list[Summary],
+    prior_z: np.ndarray | None,
+) -> TraitPosteriors:
+    """Writes the trait's files. `rows` are the scan's."""
+    labels, stem = variant_labels(rows), safe_file_name(name)
+    effects = pl.DataFrame([one.effect for one in summaries], EFFECT_COLUMNS, orient="row").fill_nan(None)
+    if prior_z is not None:
+        effects = effects.with_columns(prior_z=pl.Series(prior_z).fill_nan(None))
+    of_scan = rows.select(pl.col(_FROM_THE_SCAN).name.prefix("scan_"))
+    variants = rows.select(*SITE, "id").hstack(effects).hstack(of_scan)
+    others = [(label, *row) for label, one in zip(labels, summaries, strict=True) for row in one.parameters]
+    parameters = pl.DataFrame(others, PARAMETER_COLUMNS, orient="row")
+    result = TraitPosteriors(name, variants, parameters, stack_draws(summaries, labels), is_scans_model)
+
+    # As text, a probability below 1e-308 keeps its value.
+    as_text = {"tail_probability": effects["log10_tail_probability"], "scan_p_value": rows["log10_p_value"]}
+    texts = (pl.Series(column, list(map(format_log10, logs)), pl.String) for column, logs in as_text.items())
+    run.write_table(f"{stem}.tsv", variants.with_columns(texts))
+    run.write_table(f"{stem}.parameters.tsv", parameters)
+    if run.path and summaries:
+        with run.write(_draws_file(name)) as path:
+            result.save_draws(path)
+    return result

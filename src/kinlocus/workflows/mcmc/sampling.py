@@ -27,7 +27,7 @@ class Prepared(NamedTuple):
 
 
 def prepare(saved: Checkpoints, variants: TraitVariants, prior_sd: float, table: PriorTable | None) -> Prepared:
-    """A published prior needs a null fit, so it is kept for the next attempt."""
+    """Converting published effects takes null fits, so the prior is kept for the next attempt."""
     name = variants.trait.name
     prior, prior_z = (saved if table else Checkpoints(None)).remember(
         f"priors-{safe_file_name(name)}",

@@ -2,16 +2,13 @@
 
 import math
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from kinlocus.mixed.sampler import Draws, diagnostics
 from kinlocus.workflows.mcmc.draws import Quantity
-from kinlocus.workflows.model.trait_data import TraitData
-
-if TYPE_CHECKING:
-    from kinlocus.mixed.sampler import Draws
 
 _TAILS = (0.025, 0.975)
 _ESTIMATE = ("mean", "sd", "lower", "upper")
@@ -55,7 +52,7 @@ class Summary(NamedTuple):
     diverging: np.ndarray
 
 
-def named_draws(trait: TraitData | Labels, components: list[str], draws: "Draws") -> dict[str, Quantity]:
+def _named_draws(trait: Labels, components: list[str], draws: Draws) -> dict[str, Quantity]:
     """Everything but the effect, leaving out what the model lacks."""
     named = {}
     if trait.levels:
@@ -72,10 +69,8 @@ def named_draws(trait: TraitData | Labels, components: list[str], draws: "Draws"
     return named
 
 
-def summarise(trait: Labels, components: list[str], draws: "Draws", saved_draws: int) -> Summary:
-    from kinlocus.mixed.sampler import diagnostics
-
-    named = named_draws(trait, components, draws)
+def summarise(trait: Labels, components: list[str], draws: Draws, saved_draws: int) -> Summary:
+    named = _named_draws(trait, components, draws)
     log10_tail = draws.log_tail / math.log(10)
     method = "draws" if draws.tail_is_counted else "integrated" if math.isfinite(log10_tail) else "failed"
     mean, sd, *central = _estimates(draws.effect[None])[0]

@@ -165,19 +165,21 @@ def _read_prior(
 
 def kept_prior(
     saved: Checkpoints,
-    file: SumstatsFile,
+    file: SumstatsFile | None,
     model: str,
     source: GenotypeSource,
     build: str | None,
     threads: int,
     *,
     is_job: bool,
-) -> PriorTable:
+) -> PriorTable | None:
     """The file meets every variant of the genotypes, so that no variant filter can change another's prior.
 
     That takes a pass over the genotypes, so it is kept for the next attempt and for a cluster's workers.
     One job of an array may have a chromosome that the file lacks, and so may fit none of its rows.
     """
+    if file is None:
+        return None
 
     def store(table: PriorTable) -> tuple[Any, ...]:
         errors = table._published.standard_error if uses_effects(model) else np.nan

@@ -1,67 +1,55 @@
-"""What `mcmc` takes from a finished scan: its model, and the genotypes of the chosen rows."""
+"""Choosing rows of the scan's tables, and finding their genotypes."""
 
+import logging
 from collections import defaultdict
-from dataclasses import fields, replace
-from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from kinlocus.errors import InputError
-from kinlocus.io.fingerprints import to_json
 from kinlocus.io.genotypes import GenotypeSource
 from kinlocus.io.genotypes.ploidy import allele_totals
 from kinlocus.io.genotypes.sites import part_size
 from kinlocus.io.genotypes.source import Block
+from kinlocus.io.people import examples
 from kinlocus.io.ssf.rows import RowRules
+from kinlocus.io.tables import read_list
 from kinlocus.kernels.packed import PeopleSubset, count_alleles
-from kinlocus.options.gwas import GwasOptions
 from kinlocus.options.mcmc import McmcOptions
-from kinlocus.options.priors import PriorOptions
 from kinlocus.parallel import ordered_map
+from kinlocus.workflows.gwas.reopened import FinishedScan
+
+logger = logging.getLogger(__name__)
 
 SITE = ("chromosome", "base_pair_location", "effect_allele", "other_allele")
 _ROUNDING = 1e-4
 
 
-class ModelOptions(NamedTuple):
-    """The scan's settings, with those that mcmc overrides."""
-
-    study: GwasOptions
-    prior: PriorOptions
-    changed: list[str]
-    """The parts of the model that differ from the scan's."""
-    is_job: bool
-    """Whether the prior file is that of what may be one job of an array."""
-
-
-def model_options(scan: GwasOptions, options: McmcOptions) -> ModelOptions:
-    given = {"--grm": options.grm is not None, "--build-kinship": options.build_kinship}
-    flags = [flag for flag, is_given in (given | {"--no-kinship": options.no_kinship}).items() if is_given]
-    if len(flags) > 1:
-        raise InputError(f"Both {flags[0]} and {flags[1]} are given. Choose one.")
-    if options.grm is None and (options.grm_scale is not None or options.grm_ids is not None):
-        raise InputError("--grm-scale and --grm-ids describe --grm, which is not given. Leave them out.")
-    kinship = {name: getattr(options, name) for name in ("grm", "grm_ids", "grm_scale", "no_kinship") if flags}
-    study = replace(scan, **kinship, null_fit=None) if flags else scan
-
-    if options.prior is not None and options.no_prior:
-        raise InputError("Both --prior and --no-prior are given. Choose one.")
-    of_scan, asked = ({one.name: getattr(some, one.name) for one in fields(PriorOptions)} for some in (scan, options))
-    # A new file has its own columns.
-    kept = ["prior_sd"] if options.no_prior else ["prior_sd", "prior_model"] if options.prior is not None else of_scan
-    if scan.prior is None:
-        kept = ["prior_sd"]
-    prior = PriorOptions(**{name: of_scan[name] for name in kept} | {k: v for k, v in asked.items() if v is not None})
-
-    def essence(some: PriorOptions) -> Any:
-        return [to_json(getattr(some, name)) for name in (["prior_sd"] if some.prior is None else of_scan)]
-
-    differs = {"kinship": any(to_json(value) != to_json(getattr(scan, name)) for name, value in kinship.items())}
-    differs["kinship"] |= bool(flags) and scan.null_fit is not None
-    differs["prior"] = essence(prior) != essence(scan)
-    changed = [part for part, is_changed in differs.items() if is_changed]
-    return ModelOptions(study, prior, changed, is_job=scan.null_fit is not None and options.prior is None)
+def choose_variants(scan: FinishedScan, options: McmcOptions) -> dict[str, pl.DataFrame]:
+    names = list(dict.fromkeys(options.pheno_name or scan.tables))
+    if unknown := [name for name in names if name not in scan.tables]:
+        raise InputError(f"--pheno-name has {unknown[0]}, but the scan has results for {examples(list(scan.tables))}.")
+    ids = None if options.extract is None else read_list(options.extract).unique(maintain_order=True)
+    if ids is not None and not len(ids):
+        raise InputError("The list given with --extract holds no IDs.")
+    chosen = {name: scan.chosen(name, options.p, ids) for name in names}
+    for name, rows in chosen.items():
+        if rows.height > options.max_variants:
+            raise InputError(
+                f"{rows.height:,} variants are chosen for {name}, and --max-variants is {options.max_variants:,}. "
+                "Choose fewer with a smaller --p or with --extract, or raise --max-variants."
+            )
+        if ids is not None and options.p is None:
+            absent = ids.filter(~ids.is_in(rows["id"].implode())).to_list()
+            if not any(table.height for table in chosen.values()):
+                raise InputError(f"The scan tested none of the IDs in --extract ({examples(absent)}). Check them.")
+            if absent:
+                logger.warning(
+                    "%s: the scan tested no variant with %d of the IDs (%s).", name, len(absent), examples(absent)
+                )
+        elif not rows.height:
+            logger.warning("%s: no variant is chosen, so its table is empty. Try a larger --p.", name)
+    return chosen
 
 
 def read_genotypes(source: GenotypeSource, tables: list[pl.DataFrame], threads: int) -> list[Block]:
