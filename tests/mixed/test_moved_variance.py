@@ -31,6 +31,13 @@ def exact_posteriors(trait, kinship, genotypes):
     return mean * trait.std(), sd * trait.std(), 2 * np.minimum(above, 1 - above)
 
 
+def both_scans(trait, kinship, genotypes):
+    """The plain scan, and one with the same prior given as a published study."""
+    null = fit_null(trait, np.empty((len(trait), 0)), kinship, quantitative=True)
+    published = Published("effect", np.zeros(len(genotypes)), np.full(len(genotypes), trait.std()))
+    return scan(null, genotypes), scanner_of(null).scan_with(variants_of(genotypes), published)[0]
+
+
 def strains(rng, count, size, heritability, likeness):
     kinship = np.kron(np.eye(count), np.full((size, size), likeness) + (1 - likeness) * np.eye(size))
     covariance = heritability * kinship + (1 - heritability) * np.eye(count * size)
@@ -42,22 +49,21 @@ def test_a_major_locus_outside_the_kinship_raises_the_ratio_of_variances():
     kinship, trait = strains(rng, 100, 4, 0.9, 0.9)
     genotypes = rng.binomial(2, 0.4, (1, 400)).astype(float)
     trait += 3 * genotypes[0]
-    null = fit_null(trait, np.empty((400, 0)), kinship, quantitative=True)
     mean, sd, _ = exact_posteriors(trait, kinship, genotypes)
-    as_prior = Published("effect", np.zeros(1), np.array([trait.std()]))
-    for found in (scan(null, genotypes), scanner_of(null).scan_with(variants_of(genotypes), as_prior)[0]):
+    for found in both_scans(trait, kinship, genotypes):
         assert found.posterior_mean == pytest.approx(mean, abs=0.05 * sd[0])
         assert found.posterior_sd == pytest.approx(sd, rel=0.02)
 
 
 @pytest.mark.parametrize(("count", "size", "heritability"), [(10, 20, 0.02), (5, 16, 0.6)])
-def test_variants_that_differ_mostly_between_a_few_families(count, size, heritability):
+@pytest.mark.parametrize("is_informed", [False, True])
+def test_variants_that_differ_mostly_between_a_few_families(count, size, heritability, is_informed):
     rng = np.random.default_rng(1)
     kinship, trait = strains(rng, count, size, heritability, 0.5)
     frequencies = np.repeat(rng.beta(0.15, 0.15, (150, count)), size, axis=1)
     genotypes = rng.binomial(2, frequencies).astype(float)
     genotypes = genotypes[genotypes.std(axis=1) > 0.3]
-    found = scan(fit_null(trait, np.empty((len(trait), 0)), kinship, quantitative=True), genotypes)
+    found = both_scans(trait, kinship, genotypes)[is_informed]
     mean, sd, tail = exact_posteriors(trait, kinship, genotypes)
     assert np.abs((found.posterior_mean - mean) / sd).max() < 0.2
     assert found.posterior_sd == pytest.approx(sd, rel=0.12)

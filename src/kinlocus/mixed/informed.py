@@ -73,7 +73,7 @@ class InformedScanner:
     def _opposition(self) -> far_likelihood.Opposition:
         return far_likelihood.Opposition(self._null, self._people)
 
-    def complete(self, sheet: Worksheet, variants: Variants, z: np.ndarray) -> None:
+    def complete(self, sheet: Worksheet, variants: Variants, z: np.ndarray, outgrows_grid: np.ndarray) -> None:
         """`z` is from the data alone, and NaN for a variant that is not tested."""
         found, wanted = Informed(*sheet.table), ~np.isnan(sheet.priors.centre) & ~np.isnan(z)
         sheet.is_whole |= (sheet.rung < 0) & np.isnan(found.mean)
@@ -91,7 +91,7 @@ class InformedScanner:
         # How far the posterior lies from zero, in the units of z. The likelihood's fall bounds it where that is slow.
         fall = np.sqrt(np.maximum(z**2 - 2 * found.mean_log_likelihood - 1, 0))
         distance = np.minimum(np.abs(found.mean) * np.sqrt(sheet.information), np.abs(z) + fall)
-        is_large = wanted & (np.fmax(distance, np.abs(z)) > self._large_z)
+        is_large = wanted & ((np.fmax(distance, np.abs(z)) > self._large_z) | (outgrows_grid > 0))
         if self._departures and self._null.has_random_effect:
             for row in np.flatnonzero(is_large | self._flattens_sites(sheet, variants, z)):
                 is_large[row] &= not self._refit_carriers(sheet, int(row), variants.take(np.array([row])))

@@ -128,7 +128,7 @@ class Scanner:
         estimates = self._estimates(found, z, variants.means)
         errors = found.variance**-0.5
         np.divide(found.summary.mode, z, out=errors, where=np.abs(z) > 0.1)
-        self._informed.complete(sheet, variants, z)
+        self._informed.complete(sheet, variants, z, found.outgrows_grid)
         informed, unit, known = Informed(*sheet.table), self._null.response_sd, ~np.isnan(priors.centre)
         replacements = (
             *(unit * field for field in informed[:4]),
@@ -182,17 +182,19 @@ class Scanner:
             table[_SUMMARY, chosen] = np.where(np.isnan(refitted), table[_SUMMARY, chosen], refitted)
         if self._departures and self._setting.prior_precision < _WIDE_PRIOR_SD**-2:
             for chosen in self._batches(~(summary.sd < _WIDE_POSTERIOR_SD) & ~np.isnan(z)):
-                table[_POSTERIOR, chosen] = self._summarise_wide(variants.take(chosen), z[chosen])
+                table[_POSTERIOR, chosen] = self._summarise_wide(
+                    variants.take(chosen), z[chosen], found.outgrows_grid[chosen]
+                )
         table[:, np.isnan(z)] = np.nan
         return found, z
 
-    def _summarise_wide(self, variants: Variants, z: np.ndarray) -> np.ndarray:
+    def _summarise_wide(self, variants: Variants, z: np.ndarray, outgrows_grid: np.ndarray) -> np.ndarray:
         """Under a wide prior a rare allele's posterior has tails too long for an even grid, or has no end."""
         precision = self._setting.prior_precision
         sd = precision**-0.5 if precision else _FLAT_PRIOR_SD
         centres = np.zeros(len(z)) if precision else np.where(self._is_separated(variants), np.nan, 0)
         sheet = Worksheet(Priors("effect", centres, np.full(len(z), sd)), self._setting)
-        self._informed.complete(sheet, variants, z)
+        self._informed.complete(sheet, variants, z, outgrows_grid)
         found = Informed(*sheet.table)
         log_mass = found.log_bayes_factor + math.log(sd * math.sqrt(2 * math.pi))
         return np.array([*found[:4], log_mass, log_mass + found.log_tail])
