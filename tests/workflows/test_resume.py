@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from itertools import count
 
 import numpy as np
+import pysam
 import pytest
 import small_study
 from small_study import RANGES, flags, model, record, start, tables
@@ -96,8 +97,11 @@ def finish(study, out, whole, work):
     kinlocus.gwas(**study, out=out)
     assert work == left
     assert tables(out) == tables(whole)
-    for name in ("score.tsv.gz", "score.tsv.gz.tbi"):
-        assert (out / name).read_bytes() == (whole / name).read_bytes()
+    # Now and then ISA-L compresses the same text to other bytes, so the index is checked by its use.
+    with pysam.TabixFile(str(out / "score.tsv.gz")) as table:
+        indexed = [row for chromosome in table.contigs for row in table.fetch(chromosome, 1000)]
+    rows = tables(whole)["score.tsv.gz"].decode().splitlines()[1:]
+    assert indexed == [row for row in rows if int(row.split()[1]) > 1000]
     assert all(record(out)[key] == record(whole)[key] for key in ("status", "traits", "warnings", "kinship"))
     assert not list(out.glob(".*"))
 

@@ -5,6 +5,8 @@ lowest and highest ploidy, each person's ploidy with a top bit for a missing cal
 probability, and then the probabilities without the last of each genotype or haplotype, which is what is left of 1.
 """
 
+from typing import Any
+
 import numpy as np
 
 from kinlocus.kernels.byte_loops import parser, parser_step
@@ -100,7 +102,7 @@ def _read_genotypes(
     while genotype[0] < alleles - 1:
         if at + bits > 8 * len(values):
             return -1, 0
-        word = np.int64(0)
+        word: Any = np.int64(0)
         for byte in range((at + bits - 1) >> 3, (at >> 3) - 1, -1):
             word = word << 8 | np.int64(values[byte])
         probability = word >> (at & 7) & one
