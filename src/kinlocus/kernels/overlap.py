@@ -62,17 +62,21 @@ def pair_up(
     """
     pairs = np.full((-(-len(candidates) // cell), 2), -1, dtype=np.int64)
     taken = np.zeros(len(candidates), dtype=np.bool_)
+    reachable = np.ones(len(pairs))  # the largest usable |r| that a cell had at its last search
     for least in levels[1:]:
         for pair in range(len(pairs)):
+            if reachable[pair] < least:
+                continue
+            reachable[pair] = 0
             for left in range(pair * cell, pair * cell + min(cell, 12)):
                 for right in range(left + 1, min(left + 9, len(candidates))):
                     first, second = candidates[left], candidates[right]
                     if pairs[pair, 0] >= 0 or taken[left] or places[second] - places[first] > radius:
                         break
-                    if (
-                        not taken[right]
-                        and least <= abs(_correlation(words, people, first, second, chosen)[0]) < levels[0]
-                    ):
+                    size = 1.0 if taken[right] else abs(_correlation(words, people, first, second, chosen)[0])
+                    if size < levels[0]:
+                        reachable[pair] = max(reachable[pair], size)
+                    if least <= size < levels[0]:
                         pairs[pair, 0], pairs[pair, 1] = first, second
                         taken[left] = taken[right] = True
     return pairs

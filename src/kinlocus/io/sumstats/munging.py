@@ -24,16 +24,11 @@ USED, EXCLUDED = "used", "in an excluded region"
 UNORIENTED, TRANSITION, TRANSVERSION, LONE = 0, 1, 2, 3
 """Kinds of alleles: A/T, C/G or no SNP; A/G or C/T; A/C or G/T; the other allele unknown. Bits that two may share."""
 
-_KINDS = np.array(
-    [  # by the numbers of the effect allele and the other one: A, C, G, T, anything else, none
-        [0, 2, 1, 0, 0, 3],
-        [2, 0, 0, 1, 0, 3],
-        [1, 0, 0, 2, 0, 3],
-        [0, 1, 2, 0, 0, 3],
-        [0, 0, 0, 0, 0, 0],
-    ],
-    dtype=np.uint8,
-)
+_A, _C, _G, _T, _NO_BASE, _NO_ALLELE = range(6)
+_KINDS = np.full((_NO_BASE + 1, _NO_ALLELE + 1), UNORIENTED, dtype=np.uint8)  # by the `base_numbers` of both alleles
+_KINDS[[_A, _G, _C, _T], [_G, _A, _T, _C]] = TRANSITION
+_KINDS[[_A, _C, _G, _T], [_C, _A, _T, _G]] = TRANSVERSION
+_KINDS[:_NO_BASE, _NO_ALLELE] = LONE
 _SIGNS = np.array([1.0, -1.0, -1.0, 1.0, 1.0])
 _FEW_BY_ID, _FEW_BY_PLACE = 0.05, 0.25  # on a wrong build, a dense file still hits some positions by chance
 
