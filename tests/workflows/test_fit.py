@@ -182,6 +182,22 @@ def test_a_strong_score_has_the_standard_error_of_a_regression():
     assert (ill["beta"], ill["standard_error"]) == pytest.approx((logistic[1], covariance[1, 1] ** 0.5), rel=0.01)
 
 
+def test_a_score_that_explains_most_of_the_variance_between_people_is_what_it_is_as_a_covariate():
+    rng, person = np.random.default_rng(6), np.repeat(np.arange(300), 4)
+    score, own = stats.zscore(rng.normal(size=300))[person], 0.4 * rng.normal(size=300)[person]
+    visits = pl.DataFrame({"IID": person.astype(str), "strong": score}).with_columns(
+        height=score + own + rng.normal(size=1200), ill=(score + own > rng.logistic(size=1200)).astype(int)
+    )
+    found = fit("height + ill ~ 1", visits, scores=visits.unique("IID"), score_name="strong").associations
+    joint = fit("height + ill ~ strong", visits).parameters.filter(parameter="strong")
+    height, ill = (found.filter(trait=name).select("beta", "standard_error").row(0) for name in ("height", "ill"))
+    assert height == pytest.approx(joint.select("mean", "sd").row(0), rel=0.02)
+    # A plain regression estimates the population-averaged effect, though with too small a standard error.
+    plain = fit("ill ~ strong", visits.with_columns(IID=pl.int_range(1200)), repeated=False)
+    assert ill[0] == pytest.approx(estimate(plain, "strong"), abs=0.25 * ill[1])
+    assert ill[1] == pytest.approx(joint["sd"][1], rel=0.08)
+
+
 @pytest.mark.parametrize(
     ("columns", "scores"),
     [

@@ -121,7 +121,7 @@ def _fit_one(
         "proportional_odds": odds,
     }
     cohort = summarise_cohort(trait.levels, trait.values, trait.people, trait.covariate_names, trait.covariates)
-    return _Fitted(tables, associate(trait, null, scores) if scores else None, facts, cohort)
+    return _Fitted(tables, associate(trait, components, null, scores) if scores else None, facts, cohort)
 
 
 def _with_odds_ratios(parameters: pl.DataFrame, *, has_levels: bool) -> pl.DataFrame:

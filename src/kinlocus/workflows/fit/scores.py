@@ -1,6 +1,5 @@
 """Scores of the people of a cohort, each tested as a scan tests a variant."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,19 +11,18 @@ from kinlocus.errors import InputError
 from kinlocus.io.people import open_people_file
 from kinlocus.io.table_source import is_path
 from kinlocus.kernels.packed import PeopleSubset
+from kinlocus.mixed.components import Component
 from kinlocus.mixed.likelihood_curves import Variants
 from kinlocus.mixed.null import NullModel
-from kinlocus.mixed.population_scale import PopulationScale
-from kinlocus.mixed.profiles import LevelProfile, ScaleProfile
 from kinlocus.mixed.scan import Estimates, Scanner
 from kinlocus.scores.significance import benjamini_hochberg
+from kinlocus.workflows.fit.score_effects import CLEAR_Z, ScoreEffects
 from kinlocus.workflows.model.cohort import FEWEST_PEOPLE
 from kinlocus.workflows.model.study import require_scan_memory
 from kinlocus.workflows.model.trait_data import TraitData
 
 TESTED = "ok"
 _PLINK2_COUNTS = {"ALLELE_CT", "NMISS_ALLELE_CT", "DENOM", "NAMED_ALLELE_DOSAGE_SUM"}
-_CURVATURE_FROM_Z = 2.0
 
 
 @dataclass(frozen=True)
@@ -65,9 +63,9 @@ def _score_columns(columns: list[str]) -> list[str]:
     return means or [name for name in columns if name.endswith("_SUM") and name not in _PLINK2_COUNTS]
 
 
-def associate(trait: TraitData, null: NullModel, scores: Scores) -> pl.DataFrame:
+def associate(trait: TraitData, components: list[Component], null: NullModel, scores: Scores) -> pl.DataFrame:
     """A row for each score. A missing value takes the score's mean, as a missing call does."""
-    people, visits = np.unique(trait.people, return_counts=True)
+    people, person, visits = np.unique(trait.people, return_inverse=True, return_counts=True)
     values = np.ma.masked_invalid(scores.values[:, people])
     known, sds = values.count(axis=1), values.std(axis=1).filled(0)
     varies = sds > 1e-12 * np.abs(values).max(axis=1).filled(0)
@@ -81,14 +79,14 @@ def associate(trait: TraitData, null: NullModel, scores: Scores) -> pl.DataFrame
     found = np.full((len(Estimates._fields), len(sds)), np.nan)
     if len(tested):
         require_scan_memory(null)
-        scanner = Scanner(null, PeopleSubset(np.searchsorted(people, trait.people), len(people)))
+        scanner = Scanner(null, PeopleSubset(person, len(people)))
         found[:, tested] = scanner.scan_scores(Variants(dosages, np.arange(len(tested)), lifts, np.ones(len(tested))))
     estimates = Estimates(*found)
-    z, errors = estimates.beta / estimates.standard_error, estimates.standard_error
-    if (clear := np.flatnonzero(np.abs(z[tested]) > _CURVATURE_FROM_Z)).size:
-        person = np.searchsorted(people, trait.people)[null.order]
-        at_peak = _standard_errors(null, (standard[row, person] for row in clear))
-        errors[tested[clear]] = np.where(np.isnan(at_peak), errors[tested[clear]], at_peak)
+    z, betas, errors = estimates.beta / estimates.standard_error, estimates.beta, estimates.standard_error
+    effects = ScoreEffects(trait, components, null)
+    for score, at in zip(standard, tested, strict=True):
+        if abs(z[at]) > CLEAR_Z:
+            betas[at], errors[at] = effects.of(score[person], z[at], betas[at], errors[at])
 
     causes = [known < FEWEST_PEOPLE, ~varies, np.isnan(estimates.log10_p_value)]
     return pl.DataFrame(
@@ -96,9 +94,9 @@ def associate(trait: TraitData, null: NullModel, scores: Scores) -> pl.DataFrame
             "trait": trait.name,
             "score": scores.names,
             "n": known,
-            "beta": estimates.beta / np.where(varies, sds, np.nan),
+            "beta": betas / np.where(varies, sds, np.nan),
             "standard_error": errors / np.where(varies, sds, np.nan),
-            "beta_per_sd": estimates.beta,
+            "beta_per_sd": betas,
             "standard_error_per_sd": errors,
             "z": z,
             "p_value": 10**estimates.log10_p_value,
@@ -110,18 +108,6 @@ def associate(trait: TraitData, null: NullModel, scores: Scores) -> pl.DataFrame
             "neg_log10_p": np.abs(estimates.log10_p_value),
         }
     )
-
-
-def _standard_errors(null: NullModel, scores: Iterable[np.ndarray]) -> np.ndarray:
-    """From the likelihood's curvature at its peak, as in a regression. NaN where there is no peak.
-
-    A scan's is the effect over z. That is right for a variant, but not for a score that explains much of the trait.
-    """
-    profile = (LevelProfile if null.data.level_count else ScaleProfile)(null.data, null.fit)
-    peaks = (profile.peak(score, null.fit.precision.blocks @ score, 0.0) for score in scores)
-    modes, sds = np.array([(peak.mode, peak.sd) if peak else (np.nan, np.nan) for peak in peaks]).T
-    scale, even = PopulationScale(null), np.ones(len(modes))
-    return null.response_sd * (scale(modes + sds, even) - scale(modes - sds, even)) / 2
 
 
 def with_fdr(tables: list[pl.DataFrame]) -> pl.DataFrame:
