@@ -68,3 +68,17 @@ def test_variants_that_differ_mostly_between_a_few_families(count, size, heritab
     assert np.abs((found.posterior_mean - mean) / sd).max() < 0.2
     assert found.posterior_sd == pytest.approx(sd, rel=0.12)
     assert found.log10_tail_probability == pytest.approx(np.log10(tail), abs=0.15)
+
+
+@pytest.mark.parametrize("follows_strains", [True, False])
+def test_p_values_hold_among_inbred_strains(follows_strains):
+    """The prior holds sigma far below its true value of 5."""
+    rng, squares = np.random.default_rng(2), []
+    for _ in range(4):
+        liability = np.repeat(5 * rng.standard_normal(25), 8) + rng.logistic(size=200)
+        levels = np.searchsorted(np.quantile(liability, [0.2, 0.5, 0.9]), liability)
+        null = fit_null(levels, np.empty((200, 0)), np.kron(np.eye(25), np.ones((8, 8))), quantitative=False)
+        genotypes = 2.0 * (rng.random((1000, 200)) < 0.4)
+        found = scan(null, np.repeat(genotypes[:, :25], 8, axis=1) if follows_strains else genotypes)
+        squares.append((found.beta / found.standard_error) ** 2)
+    assert np.mean(squares) == pytest.approx(1, abs=0.08)

@@ -10,6 +10,7 @@ from kinlocus.mixed.rare import TouchedShifts
 
 SADDLEPOINT_FROM = 2.0
 """The |z| beyond which the normal tail is not trusted for a trait with levels."""
+_LEAST_MODELLED = 1e-4
 
 
 def score_law(fit: Fit) -> saddlepoint.ScoreLaw:
@@ -49,15 +50,19 @@ def student_z(signed_root_share: np.ndarray, freedom: float) -> np.ndarray:
     return np.copysign(np.sqrt(y) * (1 + (y + 3 - higher) / scale), signed_root_share)
 
 
-def variance_factor(fit: Fit, law: saddlepoint.ScoreLaw) -> float:
+def variance_factors(fit: Fit, law: saddlepoint.ScoreLaw) -> tuple[float, float]:
     """The score's variance over random genotypes, as a multiple of the model's.
 
-    The priors hold sigma below its maximum-likelihood value, which alone would inflate chi-square by 2 to 5%.
+    The priors hold sigma below its maximum-likelihood value, which alone would inflate chi-square by 2 to 5%, and by
+    more among inbred strains. The first factor is for a variant that does not follow the kinship, and the second for
+    one that does. They differ only for a matrix that the model all but absorbs, such as one of a few groups.
     """
     if not fit.state.sigma:
-        return 1.0
+        return 1.0, 1.0
     varying = fit.data.typical or fit.data.kinship
     expected = law.cumulants[:, 0].sum(dtype=float)
     modelled = fit.precision.trace_with(varying) * expected / fit.precision.diagonal.sum()
-    # A matrix that the model all but absorbs, such as one of a few groups, says little about how genotypes vary.
-    return 1 + float(fit.residual @ (varying @ fit.residual) - modelled) / max(modelled, expected / 2)
+    excess = float(fit.residual @ (varying @ fit.residual) - modelled)
+    of_any = 1 + excess / max(modelled, expected / 2)
+    # Among very few groups the residuals can miss the matrix by chance, and must not shrink a variance to nothing.
+    return of_any, max(of_any, 1 + excess / max(modelled, _LEAST_MODELLED * expected))

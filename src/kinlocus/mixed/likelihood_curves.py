@@ -76,6 +76,8 @@ class Measurement(NamedTuple):
     """The score's, under the null."""
     share_left: np.ndarray
     """Of the variant's information, by the covariates if their priors were flat."""
+    likeness: np.ndarray
+    """From 0 to 1, how far the variant varies as the kinship does."""
     outgrows_grid: np.ndarray
     curves: posterior.Curves
 
@@ -221,16 +223,18 @@ class Meter:
         products = sums.linear[self._operator.rank :][: len(self._grid.loadings)]
         series = np.ascontiguousarray(sums.powers.transpose(2, 0, 1))
         series[:, :, 1] *= np.arange(3, 3 + len(sums.powers), dtype=np.float32)
+        kinship_shares = np.clip(1 - noise_sums / information, 0, 1)
+        likeness = np.minimum(kinship_shares / max(1 - self._grid.typical_noise_share, 1e-6), 1)
         curves = posterior.Curves(
             self._grid.scores(products),
-            self._grid.informations(information, noise_sums),
+            self._grid.informations(information, kinship_shares),
             series,
             np.empty((len(series), 2, 0), np.float32),
             np.float32(reach) / np.sqrt(largest_square + np.float32(1e-12)),
         )
         variance = np.maximum(information.astype(float) + excess, 1e-3 * information)
         outgrows_grid = self._grid.is_outgrown(curves.score, curves.information)
-        return Measurement(products[0].astype(float), variance, share_left, outgrows_grid, curves)
+        return Measurement(products[0].astype(float), variance, share_left, likeness, outgrows_grid, curves)
 
 
 def _excess_over_binomial(variants: Variants) -> np.ndarray:

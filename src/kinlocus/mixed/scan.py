@@ -45,15 +45,15 @@ class Estimates(NamedTuple):
 
 
 class _Findings:
-    """A table with a column for each variant: four rows of a `Measurement`, and then those of a `Summary`."""
+    """A table with a column for each variant: a `Measurement` without its curves, and then a `Summary`."""
 
     def __init__(self, variants: int) -> None:
         self.table = np.full((_SUMMARY.start + len(posterior.Summary._fields), variants), np.nan)
-        self.score, self.variance, self.share_left, self.outgrows_grid = self.table[: _SUMMARY.start]
+        self.score, self.variance, self.share_left, self.likeness, self.outgrows_grid = self.table[: _SUMMARY.start]
         self.summary = posterior.Summary(*self.table[_SUMMARY])
 
 
-_SUMMARY, _POSTERIOR = slice(4, None), slice(5, None)
+_SUMMARY, _POSTERIOR = slice(5, None), slice(6, None)
 
 
 def _update_summary(table: np.ndarray, chosen: np.ndarray, summary: np.ndarray) -> None:
@@ -80,7 +80,7 @@ class Scanner:
         self._departures = Departures(data, fit) if data.level_count else None
         if self._departures:
             self._law = calibration.score_law(fit)
-            self._variance_factor = calibration.variance_factor(fit, self._law)
+            self._variance_factors = calibration.variance_factors(fit, self._law)
             # P_ii depends on the person's own level, and so grows with the score. The test uses its expectation.
             excess = self._law.cumulants[:, 0] - fit.precision.diagonal
         else:
@@ -157,12 +157,12 @@ class Scanner:
                 sheet.attempt(chosen, measured.curves, -1, False)
         chosen = np.flatnonzero(~is_quadratic)
         table[:, chosen] = self._climb(self._bulk, variants.take(chosen), chosen, sheet)
-        z = self._z(found.score, found.variance)
+        z = self._z(found, slice(None))
         needs_more = np.abs(z) >= np.where(is_quadratic, quadratic_range, _WHOLE_MATRIX_FROM)
         needs_more |= (found.share_left < 0.5) | np.isnan(np.where(is_quadratic, summary.mean, summary.mode))
         chosen = np.flatnonzero(needs_more & (is_quadratic | self.is_compressed))
         table[:, chosen] = self._climb(self._whole, variants.take(chosen), chosen, sheet)
-        z[chosen] = self._z(found.score[chosen], found.variance[chosen])
+        z[chosen] = self._z(found, chosen)
         z[found.share_left < 1 / LARGEST_VIF] = np.nan
 
         if self._departures:
@@ -174,7 +174,7 @@ class Scanner:
             for batch in self._batches(in_tail, is_rare):
                 for part, shifts in self._whole.shifts(variants.take(batch)):
                     chosen = batch[part]
-                    score, variance = found.score[chosen], found.variance[chosen] * self._variance_factor
+                    score, variance = found.score[chosen], self._test_variance(found, chosen)
                     z[chosen] = calibration.saddlepoint_z(self._law, shifts, score, variance, self._setting.stretch)
         needs_refit = (np.abs(z) > self._large_z()) | ((found.outgrows_grid > 0) & ~np.isnan(z))
         for chosen in self._batches(needs_refit) if refit else ():
@@ -221,9 +221,13 @@ class Scanner:
         """The variants that are `apart` get batches of their own, so that the others fill their vectors."""
         return [*batches(flags & apart, len(self._people)), *batches(flags & ~apart, len(self._people))]
 
-    def _z(self, score: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    def _test_variance(self, found: _Findings, chosen: np.ndarray | slice) -> np.ndarray:
+        return found.variance[chosen] * np.interp(found.likeness[chosen], (0, 1), self._variance_factors)
+
+    def _z(self, found: _Findings, chosen: np.ndarray | slice) -> np.ndarray:
+        score, variance = found.score[chosen], found.variance[chosen]
         if self._departures:
-            return score / np.sqrt(variance * self._variance_factor)
+            return score / np.sqrt(self._test_variance(found, chosen))
         freedom = len(self._people) - self._null.data.fixed_count - 1
         return calibration.student_z(score / np.sqrt(variance * self._squared_residuals), freedom)
 

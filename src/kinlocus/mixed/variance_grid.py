@@ -78,9 +78,9 @@ class VarianceGrid:
         """[variants, nodes], from the [columns, variants] products with `columns`, or with the first few of them."""
         return products.T @ self.loadings[: len(products)].astype(np.float32)
 
-    def informations(self, central: np.ndarray, noise_sums: np.ndarray) -> np.ndarray:
-        """[variants, nodes], from g'Pg and the squared shifts summed with `noise_weights`."""
-        falls = 1 + np.outer(self.rises.astype(np.float32), np.clip(1 - noise_sums / central, 0, 1))
+    def informations(self, central: np.ndarray, kinship_shares: np.ndarray) -> np.ndarray:
+        """[variants, nodes], from g'Pg and its kinship part's share."""
+        falls = 1 + np.outer(self.rises.astype(np.float32), kinship_shares)
         return np.ascontiguousarray((central * self.levels.astype(np.float32)[:, None] / falls).T)
 
     def is_outgrown(self, scores: np.ndarray, informations: np.ndarray) -> np.ndarray:
