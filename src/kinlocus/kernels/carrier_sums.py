@@ -132,7 +132,7 @@ def _add_rows(table: np.ndarray, rows: np.ndarray, steps: np.ndarray, out: np.nd
     width = table.shape[1]
     for column in range(0, width, LANES):
         store(out, column, 0)
-    # Short stretches keep float32 sums accurate, and their rows in the cache from one vector to the next.
+    # Short chunks keep float32 sums accurate, and their rows in the cache from one vector to the next.
     for start in range(0, len(rows), 128):
         for column in range(0, width, LANES):
             partial = floats(0)

@@ -79,7 +79,7 @@ def dense_matrix(matrix: np.ndarray) -> DenseMatrix:
         width = 3 * 64 // values.itemsize
         cut = aligned((groups, columns // width, ROWS, width), values.dtype)
         cut[:] = values.reshape(groups, ROWS, columns // width, width).swapaxes(1, 2)
-        return Strips(cut, scales, cut.any(axis=(2, 3)))
+        return Strips(cut, scales, np.asarray(cut.any(axis=(2, 3))))
 
     # Weights lie in 0..2, -2..0 or -1..1, and rounding adds at most 1 a row.
     reach = np.array([np.abs(rows).sum(axis=0) + np.abs(rows.sum(axis=0)) for rows in padded]).reshape(groups, columns)

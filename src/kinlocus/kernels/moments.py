@@ -28,7 +28,7 @@ from kinlocus.kernels.quadratic_form import quadratic_form
 from kinlocus.kernels.tiles import interleave, transpose, unpack
 
 COLUMN_GROUP = 4
-STRETCH = 128
+CHUNK = 128
 """People are taken about this many at a time, which keeps float32 sums accurate and the work in cache."""
 _DENSE_TILES, _QUADRATIC_TILES = 8, 4
 
@@ -45,8 +45,8 @@ class Operator(NamedTuple):
     """In the same form, B with each row over P_ii."""
     runs: np.ndarray
     """Runs of equal blocks of A: the first person, the last plus one, the size, and where their weights start."""
-    stretches: np.ndarray
-    """The first run of each stretch of people, and last the number of runs."""
+    chunks: np.ndarray
+    """The first run of each chunk of people, and last the number of runs."""
     block_weights: np.ndarray
     """The blocks by rows, each row over P_ii. Only A's diagonal where `dense` holds the rest."""
     dense: DenseMatrix
@@ -101,7 +101,7 @@ def measure(
         np.zeros((LANES, words), np.int32),
         aligned((1 if triangles is None else min(_QUADRATIC_TILES, tiles), words, LANES), np.int32),
         aligned((batch, held, LANES)),
-        aligned((2, STRETCH + operator.runs[:, 2].max(), LANES)),
+        aligned((2, CHUNK + operator.runs[:, 2].max(), LANES)),
         dense_product.dense_scratch(operator.dense, batch * LANES),
     )
     sums = Moments(
@@ -144,8 +144,8 @@ def _measure(
             variant = (first + tile) * LANES
             if len(packed):
                 interleave(packed, rows[variant:], scratch.rows, scratch.words[0])
-            for start in range(0, people, STRETCH):
-                file_index, out = operator.file_index[start : start + STRETCH], centred[tile, start : start + STRETCH]
+            for start in range(0, people, CHUNK):
+                file_index, out = operator.file_index[start : start + CHUNK], centred[tile, start : start + CHUNK]
                 if len(packed):
                     unpack(scratch.words[0], load(means, variant), file_index, out)
                 else:
@@ -155,8 +155,8 @@ def _measure(
             dense_product.multiply(operator.dense, centred, means[first * LANES :], scratch.dense, shifts)
         for tile in range(len(centred)):
             variant = (first + tile) * LANES
-            for stretch in range(len(operator.stretches) - 1):
-                runs = operator.runs[operator.stretches[stretch] : operator.stretches[stretch + 1]]
+            for chunk in range(len(operator.chunks) - 1):
+                runs = operator.runs[operator.chunks[chunk] : operator.chunks[chunk + 1]]
                 start, stop = runs[0, 0], runs[len(runs) - 1, 1]
                 own = shifts[tile, start:stop] if is_dense or keep_shifts else scratch.powers[0, : stop - start]
                 _subtract_low_rank(operator.low_rank, start, sums.linear, variant, is_dense, own)
@@ -183,13 +183,13 @@ def _measure_quadratic(
     scratch: _Scratch,
     sums: Moments,
 ) -> None:
-    """With no shifts to wait for, each stretch is finished for several tiles while its columns are in the cache."""
+    """With no shifts to wait for, each chunk is finished for several tiles while its columns are in the cache."""
     for first in range(0, len(rows), len(scratch.words) * LANES):
         tiles = min(len(scratch.words), (len(rows) - first) // LANES)
         for tile in range(tiles if len(packed) else 0):
             interleave(packed, rows[first + tile * LANES :], scratch.rows, scratch.words[tile])
-        for stretch in range(len(operator.stretches) - 1):
-            runs = operator.runs[operator.stretches[stretch] : operator.stretches[stretch + 1]]
+        for chunk in range(len(operator.chunks) - 1):
+            runs = operator.runs[operator.chunks[chunk] : operator.chunks[chunk + 1]]
             start, stop = runs[0, 0], runs[len(runs) - 1, 1]
             centred, file_index = scratch.powers[0, : stop - start], operator.file_index[start:stop]
             for tile in range(tiles):

@@ -17,7 +17,7 @@ _GENOTYPES_IN_A_BATCH, _MOST_VARIANTS = 2**26, 2**16
 _BATCH_STEP = 8
 # Up to here one dense product serves any kinship, so leaving out another chromosome compiles nothing new.
 _MOST_PEOPLE_AS_ONE_BLOCK = 2048
-_STRETCH, _PLACE_STEP, _COLUMN_STEP = 2048, 32, 8
+_CHUNK, _PLACE_STEP, _COLUMN_STEP = 2048, 32, 8
 
 
 class DeviceSums:
@@ -38,11 +38,11 @@ class DeviceSums:
         self._most_terms = max(map(len, ladder))
         wanted = np.c_[precision.low_rank, columns[order]]
         self._linear_count, self._column_count = wanted.shape[1], _round_up(wanted.shape[1], _COLUMN_STEP)
-        stretches = self._size // _STRETCH if self._size % _STRETCH == 0 else 1
+        chunks = self._size // _CHUNK if self._size % _CHUNK == 0 else 1
         operator = device_moments.Operator(
             # An empty place repeats somebody's genotypes, to no effect.
             self._spread(file_index[order], np.int32),
-            pad_rows(self._spread(wanted.T), self._column_count).T.reshape(stretches, -1, self._column_count),
+            pad_rows(self._spread(wanted.T), self._column_count).T.reshape(chunks, -1, self._column_count),
             pad_rows(self._spread(precision.low_rank.T / precision.diagonal), self._column_count),
             tuple(batches),
             self._spread(np.c_[precision.diagonal, square_weights[order]].T),
@@ -158,6 +158,6 @@ def _place_blocks(layout: Layout) -> tuple[list[np.ndarray], np.ndarray]:
             first += count
         batches.append(padded)
         start += first * size
-    if spare := -start % _STRETCH:
+    if spare := -start % _CHUNK:
         batches.append(np.zeros((spare, 1, 1), np.float32))
     return batches, places

@@ -5,7 +5,7 @@ from itertools import chain
 import numpy as np
 
 from kinlocus.kernels.dense_product import dense_matrix
-from kinlocus.kernels.moments import COLUMN_GROUP, STRETCH, Operator
+from kinlocus.kernels.moments import CHUNK, COLUMN_GROUP, Operator
 from kinlocus.mixed.blocks import BlockDiagonal
 from kinlocus.mixed.compression import Layout
 
@@ -47,13 +47,13 @@ def doubled_triangles(blocks: BlockDiagonal) -> np.ndarray:
 
 
 def _runs(blocks: BlockDiagonal) -> tuple[np.ndarray, np.ndarray]:
-    """A stretch takes the blocks that start within it, and a run those of them that have one size."""
+    """A chunk takes the blocks that start within it, and a run those of them that have one size."""
     sizes = blocks.sizes()
     starts, entries = np.cumsum(sizes) - sizes, np.cumsum(sizes**2) - sizes**2
-    opens_stretch = np.diff(starts // STRETCH, prepend=-1) > 0
-    firsts = np.flatnonzero(opens_stretch | (np.diff(sizes, prepend=0) != 0))
+    opens_chunk = np.diff(starts // CHUNK, prepend=-1) > 0
+    firsts = np.flatnonzero(opens_chunk | (np.diff(sizes, prepend=0) != 0))
     runs = np.c_[starts[firsts], np.r_[starts[firsts[1:]], sizes.sum()], sizes[firsts], entries[firsts]]
-    return np.ascontiguousarray(runs), np.r_[np.flatnonzero(opens_stretch[firsts]), len(runs)]
+    return np.ascontiguousarray(runs), np.r_[np.flatnonzero(opens_chunk[firsts]), len(runs)]
 
 
 def _grouped(columns: np.ndarray) -> np.ndarray:

@@ -76,7 +76,8 @@ class VarianceRanges:
                     if self._top > LOG_RATIO_RANGE[1]:
                         return
                     low = float(_log_total_variance(self._top, self._null.data))
-                    fine = np.arange(self._top, _log_ratio(low + _FURTHER_WIDTH, self._null.data), self._step)[1:]
+                    high = float(_log_ratio(low + _FURTHER_WIDTH, self._null.data))
+                    fine = np.arange(self._top, high, self._step)[1:]
                     further = self._fit(low, fine, self._ranges[-1].profiles)
                     self._ranges.append(further._replace(log_weights=further.log_weights - self._log_total))
                     self._top = fine[-1]
