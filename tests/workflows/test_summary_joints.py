@@ -108,7 +108,8 @@ def test_a_species_with_more_autosomes_matches_by_position():
 @pytest.mark.parametrize("is_written", [False, True])
 def test_a_table_without_positions_keeps_its_scale(library, tmp_path, is_written):
     table = ONLY_Z.with_columns(n=10_000)
-    converted = kinlocus.sumstats(table, out=tmp_path if is_written else None)
+    converted = kinlocus.sumstats(table, out=tmp_path if is_written else None, parquet=True)
+    assert not is_written or pl.read_parquet(tmp_path / "sumstats.parquet").equals(converted.results)
     assert scanned(library, converted)["effect"].to_list() == pytest.approx(scanned(library, table)["effect"].to_list())
     with pytest.raises(InputError, match="different scales"):
         kinlocus.bwas(library=library, sumstats=converted, replication=OTHER, n=[10_000, 10_000])
@@ -219,3 +220,16 @@ def test_rare_variants_do_not_hide_a_studys_inflation():
 def test_a_size_in_a_manifest_is_not_read_a_thousand_times_too_small():
     with pytest.raises(InputError, match="thousands separator"):
         kinlocus.meta(manifest={"trait": ["a", "b"], "path": ["a.txt", "b.txt"], "n": ["343.621", "900"]})
+
+
+def test_a_gwas_vcf_gives_its_cases_and_its_build(tmp_path):
+    header = (
+        "##fileformat=VCFv4.2\n##contig=<ID=1,length=249250621>\n##SAMPLE=<ID=s,TotalControls=900.0,TotalCases=100.0>\n"
+    )
+    fields = pl.format("{}:{}:1000", "beta", "se")
+    rows = GWAS.select(CHROM="chromosome", POS="position", ID="id", REF="other_allele", ALT="effect_allele")
+    rows = rows.with_columns(QUAL=0, FILTER=0, INFO=0, FORMAT=pl.lit("ES:SE:SS"), s=GWAS.select(fields).to_series())
+    (tmp_path / "s.vcf").write_text(f"{header}#{rows.write_csv(separator=chr(9))}")
+    studies = kinlocus.meta(sumstats=[tmp_path / "s.vcf", OTHER]).studies
+    assert studies.select("n", "case_share").row(0) == (1000, 0.1)
+    assert kinlocus.sumstats(tmp_path / "s.vcf").build == "GRCh37"

@@ -98,7 +98,7 @@ def sumstats(options: SumstatsOptions) -> SumstatsResult:
         table = _ssf_columns(rows)
         metadata = _metadata(name, table, file, build)
         if lacking:
-            output = write_plain(run, table, metadata, options.autosome_num)
+            output = write_plain(run, table, metadata, options.autosome_num, parquet=options.parquet)
         else:
             output = _write_ssf(run, table, metadata, options)
         digest = ScanDigest.of_table(table)

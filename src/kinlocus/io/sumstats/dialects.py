@@ -97,7 +97,7 @@ def _complete_vcf(dialect: Dialect, header: Header) -> Dialect:
         before = pl.col("format").str.extract(f"^((?:[^:]+:)*){key}(?::|$)").str.count_matches(":", literal=True)
         return pl.col(column_key(studies[0])).str.split(":").list.get(before, null_on_oob=True)
 
-    keys = {"beta": "ES", "se": "SE", "z": "EZ", "log10p": "LP", "frequency": "AF", "n": "SS"}
+    keys = {"beta": "ES", "se": "SE", "z": "EZ", "log10p": "LP", "frequency": "AF", "n": "SS", "cases": "NC"}
     return replace(dialect, columns={**dialect.columns, **{name: value(key) for name, key in keys.items()}})
 
 

@@ -44,6 +44,7 @@ SCALES_OF_A_SCAN = {LINEAR: "in the trait's units", LOG_ODDS: "a population-aver
 
 _ON_REQUEST = ("cases", "controls", "n_effective", "info")
 _UNUSED_BY_Z = ("frequency", "n", *_ON_REQUEST)
+_BUILD_BY_FIRST_CHROMOSOME = {"249250621": "GRCh37", "248956422": "GRCh38"}  # by its length
 _ROWS_CHECKED = 2000
 _SUFFIXES = r"(\.(gz|bgz|zst|bz2|xz|tsv|txt|csv|tbl|xlsx|vcf|sumstats|h))+$"
 
@@ -76,7 +77,7 @@ class SumstatsFile:
     table: TableFile
     dialect: Dialect
     description: Mapping[str, Any]
-    """From the YAML file that GWAS-SSF keeps beside its table."""
+    """From the YAML file that GWAS-SSF keeps beside its table, or the header of a GWAS-VCF."""
     autosomes: int
 
     @property
@@ -252,6 +253,7 @@ def open_sumstats(
         refuse_contradiction(table, present["effect_allele"])
     columns = present | dict(columns)
     dialect, description = recognise(table, columns, only_named=only_named), description_of(source)
+    description = description or _described_in_vcf(table.preamble)
     scale = _noted_scale(str(description.get("author_notes"))) or dialect.scale
     return SumstatsFile(table, replace(dialect, scale=scale), description, autosomes)
 
@@ -282,6 +284,16 @@ def description_of(source: Any) -> dict[str, Any]:
     except (yaml.YAMLError, ValueError) as error:  # such as a date that does not exist
         raise InputError(f"{path} is not valid YAML ({str(error).splitlines()[0]}). Correct or move it.") from None
     return description if isinstance(description, dict) else {}
+
+
+def _described_in_vcf(preamble: list[str]) -> dict[str, Any]:
+    """What a GWAS-VCF's header says of its study's cases and its build, in the words of GWAS-SSF's YAML."""
+    study = next((line for line in preamble if line.startswith("##SAMPLE=")), "")
+    counts = dict(re.findall(r"Total(Cases|Controls)=([0-9.]+)", study))
+    sample = {"case_count": counts.get("Cases"), "control_count": counts.get("Controls")}
+    contigs = (re.match(r"##contig=<ID=(?:chr)?1,.*?length=([0-9]+)", line) for line in preamble)
+    build = next((_BUILD_BY_FIRST_CHROMOSOME.get(contig[1]) for contig in contigs if contig), None)
+    return {"samples": [sample], "genome_assembly": build} if study else {}
 
 
 def _with_extras(rows: pl.DataFrame, cells: Cells) -> pl.DataFrame:

@@ -24,7 +24,9 @@ def what_is_lacking(rows: pl.DataFrame) -> str | None:
     return None if has_bases else "alleles of A, C, G and T"
 
 
-def write_plain(run: RunFolder, table: pl.DataFrame, metadata: SsfMetadata, autosomes: int) -> SsfOutput:
+def write_plain(
+    run: RunFolder, table: pl.DataFrame, metadata: SsfMetadata, autosomes: int, *, parquet: bool
+) -> SsfOutput:
     """From a frame for the GWAS-SSF writer: the same two tables, unsorted and with no index.
 
     Only the YAML tells later commands the build and the scale of the effects.
@@ -39,6 +41,9 @@ def write_plain(run: RunFolder, table: pl.DataFrame, metadata: SsfMetadata, auto
     for suffix, rows in ((".skipped.tsv.gz", dropped), (".tsv.gz", kept)) if run.path else ():
         with run.write(stem + suffix) as staged, staged.open("wb") as stream:
             _as_text(rows).write_csv(stream, separator="\t", null_value="#NA", compression="gzip", compression_level=1)
+    if parquet and run.path:
+        with run.write(f"{stem}.parquet") as staged, staged.open("wb") as stream:
+            kept.write_parquet(stream)
     counts = dict(dropped["reason"].value_counts(sort=True).iter_rows())
     path, description = run.path and run.path / f"{stem}.tsv.gz", metadata.description() | {"is_sorted": False}
     if path is not None:

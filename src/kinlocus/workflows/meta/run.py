@@ -155,7 +155,7 @@ def _write(
         for frame in frames:
             digest.merge(MetaDigest.of(frame))
         whole = pl.concat(frames).fill_nan(None).with_columns(pl.col("^n$").round().cast(pl.Int64))
-        return write_plain(run, whole, metadata, options.autosome_num), digest
+        return write_plain(run, whole, metadata, options.autosome_num, parquet=options.parquet), digest
     optional = ["effect_allele_frequency", *(["beta", "standard_error"] if options.method == "sample-size" else [])]
     rules = {"rsids": union.names["id"].str.starts_with("rs").any(), "autosomes": options.autosome_num}
     writer = open_writer(run, options.name, metadata, parquet=options.parquet, may_be_missing=optional, **rules)
