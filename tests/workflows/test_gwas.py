@@ -7,6 +7,7 @@ import pysam
 import pytest
 from family_data import REFERENCE, null_of, scan, sibships
 from genotype_files import make_bed, make_bgen, make_pgen, make_vcf, names, needs_plink2, plink2, sites, vcf_records
+from scipy import stats
 
 import kinlocus
 
@@ -206,3 +207,19 @@ def test_without_kinship_effects_agree_with_plink2(families, tmp_path, trait, su
     ours = run(families, trait, bfile=tmp_path / "x", grm=None, no_kinship=True).variants
     assert ((ours["beta"] - theirs["BETA"]).abs() / theirs["SE"]).max() < 0.1
     assert (ours["standard_error"] / theirs["SE"]).median() == pytest.approx(1, abs=0.02)
+
+
+def test_a_skewed_trait_gets_a_warning_that_normalizing_ends(families, caplog, tmp_path):
+    skewed = np.exp(families.traits["score"] / 2).round(1)
+    table = phenotypes(families).with_columns(score=skewed)
+    run(families, "score")
+    assert "far from normal" not in caplog.text
+    run(families, "score", pheno=table)
+    assert "far from normal" in caplog.text
+
+    caplog.clear()
+    found = run(families, "score", pheno=table, pheno_quantile_normalize=True, out=tmp_path)
+    assert "far from normal" not in caplog.text
+    assert "rank-based inverse normal" in (tmp_path / "report.html").read_text()
+    by_hand = table.with_columns(score=stats.norm.ppf((stats.rankdata(skewed) - 0.5) / len(skewed)))
+    assert_same(found.variants, run(families, "score", pheno=by_hand).variants, 1e-4)

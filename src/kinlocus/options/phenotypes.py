@@ -32,6 +32,8 @@ class PhenotypeOptions:
     """Analyse ordinal traits collapsed to binary (see --cases-from), or coded as the numbers 0, 1, 2 and so on."""
     cases_from: str | None = None
     """For --recode binary, the lowest level that is a case."""
+    pheno_quantile_normalize: bool = False
+    """Replace each quantitative trait by the normal quantiles of its ranks among the rows analysed."""
     categorical: Names | None = None
     """Covariates whose numbers are labels, such as a batch. Text is always categorical."""
     id_column: str | None = None

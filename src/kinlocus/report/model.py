@@ -47,9 +47,11 @@ def model_methods(traits: Mapping[str, Recorded], kinship: Recorded | None) -> s
     is_mixed = any(has_random_effects(facts, kinship) for facts in traits.values())
     family = f"{'generalized ' * any(kind != 'quantitative' for kind in kinds)}linear {'mixed ' * is_mixed}model"
     covariates, groups = (_terms(traits, key) for key in ("covariates", "random_intercepts"))
+    ranked = [name for name, facts in traits.items() if facts.get("quantile_normalized")]
     return paragraph(
         f"We analysed {listed(described)}{', each' * (len(traits) > 1)} in a Bayesian {family} {cite('bayes_glmm')} "
         f"with {listed(links)}.",
+        f"Beforehand, {listed(ranked)} had the rank-based inverse normal transformation." * bool(ranked),
         f"The model was adjusted for {covariates}." if covariates else "The model had no covariates.",
         f"It had random intercepts by {groups}." * bool(groups),
         _kinship_methods(traits, kinship),

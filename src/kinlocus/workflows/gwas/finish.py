@@ -69,7 +69,7 @@ class TraitFacts(NamedTuple):
             cases=cases,
             controls=None if cases is None else trait.person_count - cases,
             covariates=trait.covariate_names,
-            notes=f"The trait is {trait.kind}, and beta is {scale}.",
+            notes=f"The trait is {trait.kind}{', quantile-normalized' * trait.is_normalized}, and beta is {scale}.",
         )
         heritability = heritability_text(fit.parameters)
         record = trait.facts | {"random_effect": fit.null.has_random_effect, "heritability": heritability}

@@ -19,7 +19,12 @@ from kinlocus.mixed.null_arrays import from_arrays, to_arrays
 from kinlocus.mixed.null_summary import summarise_null
 from kinlocus.parallel import ordered_map
 from kinlocus.progress import track
-from kinlocus.workflows.model.parameters import heritability_text, parameter_table, warn_of_components
+from kinlocus.workflows.model.parameters import (
+    heritability_text,
+    parameter_table,
+    warn_of_components,
+    warn_of_residuals,
+)
 from kinlocus.workflows.model.relatedness import Relatedness
 from kinlocus.workflows.model.study import (
     Failures,
@@ -114,5 +119,6 @@ def _fit(trait: TraitData, relatedness: Relatedness | None, threads: int) -> Tra
     null = fit_trait(trait, components, threads)
     require_scan_memory(null)
     warn_of_components(trait, null, relatedness)
+    warn_of_residuals(trait, null)
     parameters = parameter_table(trait, summarise_null(null, trait.basis), components, relatedness)
     return TraitFit(null, trait.people, _kinship_rows(trait, relatedness, components), parameters)

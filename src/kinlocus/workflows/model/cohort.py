@@ -18,7 +18,7 @@ from kinlocus.io.people import examples, select_people
 from kinlocus.io.phenotypes import read_phenotypes
 from kinlocus.io.traits import Trait
 from kinlocus.options.phenotypes import PhenotypeOptions
-from kinlocus.workflows.model.trait_data import TraitData, observed_values, random_intercepts
+from kinlocus.workflows.model.trait_data import TraitData, normal_quantiles, observed_values, random_intercepts
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +50,8 @@ class Cohort:
     steps: tuple[Step, ...]
     files: pl.DataFrame
     """`file`, `people` and `not_genotyped` for each table that was read."""
+    normalizes: bool = False
+    """Whether quantitative traits are replaced by normal quantiles."""
 
     @property
     def people(self) -> np.ndarray:
@@ -122,6 +124,8 @@ class Cohort:
         rows, people = cohort.rows, self.person[cohort.rows]
         unit = "people" if len(rows) == len(cohort.people) else "visits"
         values, levels, counts = observed_values(name, trait, rows, unit)
+        if is_normalized := self.normalizes and not levels:
+            values = normal_quantiles(values)
         kept = slice(None) if len(rows) == len(self.person) else rows  # A view lets traits share the memory.
         variables = {covariate.name: replace(covariate, values=covariate.values[kept]) for covariate in covariates}
         design = build_design(terms, variables, len(rows), name)
@@ -145,6 +149,7 @@ class Cohort:
             design.basis(matrix),
             groups,
             cohort.losses,
+            is_normalized,
         )
 
     def _require_people(self, trait: str, fewest: int) -> None:
@@ -207,6 +212,7 @@ def load_cohort(
         not_found=phenotypes.not_found,
         steps=(Step("Genotyped" if genotyped else "Listed", 0, people.height),),
         files=pl.DataFrame(files),
+        normalizes=options.pheno_quantile_normalize,
     )
     if options.repeated and np.all(np.diff(phenotypes.person)):
         logger.warning("--repeated is given, but nobody has a second row. Check that --id-column names the person.")

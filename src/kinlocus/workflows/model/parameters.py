@@ -15,6 +15,7 @@ from kinlocus.workflows.model.trait_data import TraitData
 logger = logging.getLogger(__name__)
 
 _ALIKE = 0.995
+_SKEWED, _HEAVY_TAILED, _CLEAR_SES = 0.5, 2.0, 4.0
 _SCHEMA = {"parameter": pl.String, "kind": pl.String, **dict.fromkeys(Estimate._fields, pl.Float64), "note": pl.String}
 
 
@@ -81,3 +82,21 @@ def warn_of_components(trait: TraitData, null: NullModel, relatedness: Relatedne
                 "%s: %s and %s link the same pairs alike, so only the priors divide the variance between them.",
                 *(trait.name, mixture.components[one].name, mixture.components[other].name),
             )
+
+
+def warn_of_residuals(trait: TraitData, null: NullModel) -> None:
+    """A rare variant's test is a mean of few residuals, and so inherits their shape."""
+    if trait.levels:
+        return
+    residuals = null.fit.residual / np.sqrt(null.fit.precision.diagonal)
+    residuals = (residuals - residuals.mean()) / residuals.std()
+    skewness, kurtosis, error = np.mean(residuals**3), np.mean(residuals**4) - 3, np.sqrt(6 / len(residuals))
+    if abs(skewness) > max(_SKEWED, _CLEAR_SES * error) or kurtosis > max(_HEAVY_TAILED, 4 * _CLEAR_SES * error):
+        logger.warning(
+            "%s: the residuals are far from normal (skewness %.1f, excess kurtosis %.1f), so rare variants' P values "
+            "are too small. %s",
+            *(trait.name, skewness, kurtosis),
+            "If many values are tied, analyse it as ordinal."
+            if trait.is_normalized
+            else "Look for outliers, and transform the trait or add --pheno-quantile-normalize.",
+        )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.special import ndtri
 
 from kinlocus.errors import InputError
 from kinlocus.io.covariates import ALONE
@@ -38,6 +39,8 @@ class TraitData:
     """For each random intercept, each row's level from 0."""
     losses: pl.DataFrame
     """The cohort's `losses`, then this trait's own."""
+    is_normalized: bool = False
+    """Whether `values` are the normal quantiles of the trait's ranks."""
 
     @property
     def covariates(self) -> np.ndarray:
@@ -66,6 +69,7 @@ class TraitData:
             "rows": len(self.people),
             "levels": dict(zip(self.levels, self.counts, strict=True)),
             "covariates": self.covariate_names,
+            "quantile_normalized": self.is_normalized,
             "random_intercepts": {name: int(levels.max()) + 1 for name, levels in self.groups.items()},
         }
 
@@ -113,3 +117,8 @@ def observed_values(name: str, trait: Trait, rows: np.ndarray, unit: str) -> tup
     else:
         logger.info("%s: ordinal, %s.", name, " < ".join(shown))
     return codes.astype(np.int64), levels, counts.tolist()
+
+
+def normal_quantiles(values: np.ndarray) -> np.ndarray:
+    """Of (rank - 1/2) / n, as in plink2. Ties share their mean rank."""
+    return ndtri((pl.Series(values).rank("average").to_numpy() - 0.5) / len(values))
