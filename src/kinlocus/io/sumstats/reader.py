@@ -15,9 +15,9 @@ import polars as pl
 from kinlocus.errors import InputError
 from kinlocus.io.chromosomes import HUMAN_AUTOSOMES
 from kinlocus.io.places import known_build
-from kinlocus.io.run_record import DESCRIPTION_ENDING
 from kinlocus.io.sumstats.cells import Cells, Notation, keys_in
 from kinlocus.io.sumstats.checks import check_columns
+from kinlocus.io.sumstats.description import described_in_vcf, description_of
 from kinlocus.io.sumstats.dialects import (
     KNOWN_NAMES,
     LINEAR,
@@ -44,7 +44,6 @@ SCALES_OF_A_SCAN = {LINEAR: "in the trait's units", LOG_ODDS: "a population-aver
 
 _ON_REQUEST = ("cases", "controls", "n_effective", "info")
 _UNUSED_BY_Z = ("frequency", "n", *_ON_REQUEST)
-_BUILD_BY_FIRST_CHROMOSOME = {"249250621": "GRCh37", "248956422": "GRCh38"}  # by its length
 _ROWS_CHECKED = 2000
 _SUFFIXES = r"(\.(gz|bgz|zst|bz2|xz|tsv|txt|csv|tbl|xlsx|vcf|sumstats|h))+$"
 
@@ -253,7 +252,7 @@ def open_sumstats(
         refuse_contradiction(table, present["effect_allele"])
     columns = present | dict(columns)
     dialect, description = recognise(table, columns, only_named=only_named), description_of(source)
-    description = description or _described_in_vcf(table.preamble)
+    description = description or described_in_vcf(table.preamble)
     scale = _noted_scale(str(description.get("author_notes"))) or dialect.scale
     return SumstatsFile(table, replace(dialect, scale=scale), description, autosomes)
 
@@ -269,31 +268,6 @@ def name_of(source: Any, otherwise: str) -> str:
     if isinstance(source, NamedTable):
         return source.name
     return (re.sub(_SUFFIXES, "", Path(source).name, flags=re.IGNORECASE) if is_path(source) else "") or otherwise
-
-
-def description_of(source: Any) -> dict[str, Any]:
-    """What the YAML beside a GWAS-SSF file says. Empty if there is none."""
-    if isinstance(source, NamedTable):
-        return source.description or {}
-    if not is_path(source) or not (path := Path(f"{source}{DESCRIPTION_ENDING}")).is_file():
-        return {}
-    import yaml
-
-    try:
-        description = yaml.safe_load(path.read_bytes())
-    except (yaml.YAMLError, ValueError) as error:  # such as a date that does not exist
-        raise InputError(f"{path} is not valid YAML ({str(error).splitlines()[0]}). Correct or move it.") from None
-    return description if isinstance(description, dict) else {}
-
-
-def _described_in_vcf(preamble: list[str]) -> dict[str, Any]:
-    """What a GWAS-VCF's header says of its study's cases and its build, in the words of GWAS-SSF's YAML."""
-    study = next((line for line in preamble if line.startswith("##SAMPLE=")), "")
-    counts = dict(re.findall(r"Total(Cases|Controls)=([0-9.]+)", study))
-    sample = {"case_count": counts.get("Cases"), "control_count": counts.get("Controls")}
-    contigs = (re.match(r"##contig=<ID=(?:chr)?1,.*?length=([0-9]+)", line) for line in preamble)
-    build = next((_BUILD_BY_FIRST_CHROMOSOME.get(contig[1]) for contig in contigs if contig), None)
-    return {"samples": [sample], "genome_assembly": build} if study else {}
 
 
 def _with_extras(rows: pl.DataFrame, cells: Cells) -> pl.DataFrame:
