@@ -1,3 +1,3 @@
 """The version, apart from the package's front, which lower layers may not import."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"

@@ -12,7 +12,6 @@ from kinlocus.io.run_folder import SUMMARY_FILE
 from kinlocus.io.run_record import INCIDENTAL_SETTINGS, check_tables
 from kinlocus.options.common import flag_of
 from kinlocus.options.genotypes import GENOTYPE_FILES
-from kinlocus.version import VERSION
 from kinlocus.workflows.gwas.finish import Summary
 from kinlocus.workflows.gwas.reopened import read_scan_record
 
@@ -41,17 +40,20 @@ class ScanPart:
         return self.record["settings"]
 
     @property
+    def version(self) -> str:
+        """Of the kinlocus that scanned it."""
+        return self.record.get("scanned_by") or self.record["versions"]["kinlocus"]
+
+    @property
     def chromosomes(self) -> dict[str, list[str]]:
         return self.summary.study.chromosomes
 
 
 def open_part(folder: Path) -> ScanPart:
     record = read_scan_record(folder)
-    if (version := record["versions"]["kinlocus"]) != VERSION or "checksums" not in record:
-        raise InputError(
-            f"The scan in {folder} is from kinlocus {version}, and this is {VERSION}. Join it with that version, or "
-            "run every part again with this one."
-        )
+    if "checksums" not in record:
+        version = record["versions"]["kinlocus"]
+        raise InputError(f"The scan in {folder} is from kinlocus {version}, which had no job arrays. Run it again.")
     check_tables(folder, record)
     try:
         return ScanPart(folder, record, Summary.read(folder))
@@ -63,6 +65,11 @@ def check_alike(parts: list[ScanPart]) -> None:
     first, inputs = parts[0], dict[str, tuple[ScanPart, Any]]()
     for part in parts:
         pair = f"{first.folder} and {part.folder}"
+        if part.version != first.version:
+            raise InputError(
+                f"{pair} are from kinlocus {first.version} and {part.version}, whose results differ slightly. Run the "
+                "older parts again."
+            )
         traits, others = ({*one.summary.traits, *one.summary.failures} for one in (first, part))
         if traits != others:
             raise InputError(f"{pair} differ in the trait {min(traits ^ others)}. Join scans of the same traits.")

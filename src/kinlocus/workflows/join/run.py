@@ -25,6 +25,7 @@ from kinlocus.options.join import JoinOptions
 from kinlocus.parallel import ordered_map, thread_count
 from kinlocus.progress import track
 from kinlocus.report.digest import ScanDigest
+from kinlocus.version import VERSION
 from kinlocus.workflows.api.command import command
 from kinlocus.workflows.gwas.finish import LociStep, Stream, StudyFacts, finish_scan
 from kinlocus.workflows.gwas.priors import count_priors
@@ -64,7 +65,9 @@ def join(options: JoinOptions) -> GwasResult:
         raise InputError(f"Every trait failed in one part or another. {next(iter(failures.values()))}")
 
     with open_run("gwas", scan, inputs) as run:
-        run.record(joined=[part.folder for part in parts])
+        run.record(joined=[part.folder for part in parts], scanned_by=parts[0].version)
+        if parts[0].version != VERSION:
+            logger.warning("The parts were scanned by kinlocus %s. Cite that version, not this one.", parts[0].version)
         warn_again(dict.fromkeys(warning for part in parts for warning in part.summary.warnings))
         streams, (step, variant_count) = [], _reopen(run, scan, inputs, names, threads)
         with track("Joining tables", len(names) * len(parts)) as advance:
