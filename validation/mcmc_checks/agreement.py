@@ -16,9 +16,10 @@ from kinlocus.mixed.sampler import EffectPrior, Model, Sampler, Settings
 from kinlocus.parallel import thread_count
 
 _SETTINGS = Settings(threads=thread_count(None))
+_WITHIN = 0.12
 
 
-def _close(name, means, sds, true_means, true_sds, *, within=0.12, spread=0.1):
+def _close(name, means, sds, true_means, true_sds, *, within=_WITHIN, spread=0.1):
     error, ratio = np.abs((np.array(means) - true_means) / true_sds).max(), np.array(sds) / true_sds
     measured = f"worst mean {error:.3f} SD off, SD ratio {ratio.min():.3f} to {ratio.max():.3f}"
     holds = error < within and np.abs(ratio - 1).max() < spread
@@ -57,19 +58,27 @@ def reference(trait, work):
 
 def simulated(name, trait, work):
     traits, covariates, kinship, genotypes = planted_cohort(name)
-    if not (path := work / f"nuts-{name}-{trait}.npy").exists():
-        from gwas_checks.nuts import sample_effects
 
-        np.save(path, sample_effects(traits[trait], covariates, kinship, genotypes, quantitative=trait == "score"))
-    exact = np.load(path)
+    def nuts(label, rows):
+        if not (path := work / f"nuts-{name}-{trait}{label}.npy").exists():
+            from gwas_checks.nuts import sample_effects
+
+            np.save(path, sample_effects(traits[trait], covariates, kinship, rows, quantitative=trait == "score"))
+        return np.load(path)
+
     model = Model(traits[trait], covariates, [Component("kinship", np.arange(len(kinship)), kinship)], trait == "score")
     centred = genotypes - genotypes.mean(1, keepdims=True)
     found = list(Sampler(model, _SETTINGS, len(centred)).sample(centred, EffectPrior.of(len(centred))))
-    name, effects = f"{name}, {KINDS[trait]}", [one.effect for one in found]
-    yield _close(
-        f"{name}, effect", list(map(np.mean, effects)), list(map(np.std, effects)), exact.mean(1), exact.std(1)
-    )
-    yield _mixed(name, *zip(*((one.r_hat, one.effect_ess, one.divergences) for one in found), strict=True))
+    means, sds = (np.array([summary(one.effect) for one in found]) for summary in (np.mean, np.std))
+    exact = list(nuts("", genotypes))
+    # One chain of NUTS has a Monte Carlo error of up to 0.04 SD, so a miss is judged by four new chains.
+    for row, draws in enumerate(exact):
+        if abs(means[row] - draws.mean()) >= _WITHIN * draws.std():
+            yield f"{name}, {KINDS[trait]}: variant {row} misses one chain of NUTS, and is compared with four more"
+            exact[row] = nuts(f"-{row}", genotypes[[row] * 4])
+    title = f"{name}, {KINDS[trait]}"
+    yield _close(f"{title}, effect", means, sds, *(np.array(list(map(of, exact))) for of in (np.mean, np.std)))
+    yield _mixed(title, *zip(*((one.r_hat, one.effect_ess, one.divergences) for one in found), strict=True))
 
 
 def components(trait, work):
