@@ -5,6 +5,7 @@ import pytest
 from family_data import scan, scanner_of, variants_of
 from scipy import special
 
+from kinlocus.mixed.components import Component
 from kinlocus.mixed.null import fit_null
 from kinlocus.mixed.priors import Published
 
@@ -71,14 +72,32 @@ def test_variants_that_differ_mostly_between_a_few_families(count, size, heritab
 
 
 @pytest.mark.parametrize("follows_strains", [True, False])
-def test_p_values_hold_among_inbred_strains(follows_strains):
+@pytest.mark.parametrize("as_matrix", [True, False])
+def test_p_values_hold_among_inbred_strains(follows_strains, as_matrix):
     """The prior holds sigma far below its true value of 5."""
     rng, squares = np.random.default_rng(2), []
+    kinship = np.kron(np.eye(25), np.ones((8, 8))) if as_matrix else [Component("strain", np.arange(200) // 8)]
     for _ in range(4):
         liability = np.repeat(5 * rng.standard_normal(25), 8) + rng.logistic(size=200)
         levels = np.searchsorted(np.quantile(liability, [0.2, 0.5, 0.9]), liability)
-        null = fit_null(levels, np.empty((200, 0)), np.kron(np.eye(25), np.ones((8, 8))), quantitative=False)
+        null = fit_null(levels, np.empty((200, 0)), kinship, quantitative=False)
         genotypes = 2.0 * (rng.random((1000, 200)) < 0.4)
         found = scan(null, np.repeat(genotypes[:, :25], 8, axis=1) if follows_strains else genotypes)
         squares.append((found.beta / found.standard_error) ** 2)
     assert np.mean(squares) == pytest.approx(1, abs=0.08)
+
+
+def test_a_random_intercept_of_few_levels_uses_up_no_variant():
+    """Its levels are columns of the design, and must give what the same groups give as a matrix."""
+    rng, strain = np.random.default_rng(3), np.repeat(np.arange(20), 10)
+    genotypes = 2.0 * (rng.random((30, 20)) < 0.4)[:, strain]
+    covariates = np.c_[rng.standard_normal(200), genotypes[0]]
+    trait = rng.standard_normal(20)[strain] + rng.standard_normal(200)
+    as_columns, as_matrix = (
+        scan(fit_null(trait, covariates, kinship, quantitative=True), genotypes)
+        for kinship in ([Component("strain", strain)], np.kron(np.eye(20), np.ones((10, 10))))
+    )
+    assert np.isnan(as_columns.beta).tolist() == [True] + [False] * 29
+    assert as_columns.log10_p_value[1:] == pytest.approx(as_matrix.log10_p_value[1:], abs=0.02)
+    assert np.abs((as_columns.posterior_mean - as_matrix.posterior_mean) / as_matrix.posterior_sd)[1:].max() < 0.05
+    assert as_columns.posterior_sd[1:] == pytest.approx(as_matrix.posterior_sd[1:], rel=0.04)

@@ -5,8 +5,10 @@ from scipy import special
 
 from kinlocus.kernels import saddlepoint
 from kinlocus.mixed import likelihood
+from kinlocus.mixed.blocks import weighted_products
 from kinlocus.mixed.conditional import Fit
 from kinlocus.mixed.rare import TouchedShifts
+from kinlocus.mixed.variance_grid import VarianceGrid
 
 SADDLEPOINT_FROM = 2.0
 """The |z| beyond which the normal tail is not trusted for a trait with levels."""
@@ -50,19 +52,37 @@ def student_z(signed_root_share: np.ndarray, freedom: float) -> np.ndarray:
     return np.copysign(np.sqrt(y) * (1 + (y + 3 - higher) / scale), signed_root_share)
 
 
-def variance_factors(fit: Fit, law: saddlepoint.ScoreLaw) -> tuple[float, float]:
-    """The score's variance over random genotypes, as a multiple of the model's.
+def variance_factors(fit: Fit, law: saddlepoint.ScoreLaw, grid: VarianceGrid) -> tuple[list[float], list[float]]:
+    """The score's variance over random genotypes, as a multiple of the model's, at ascending kinship shares.
 
     The priors hold sigma below its maximum-likelihood value, which alone would inflate chi-square by 2 to 5%, and by
-    more among inbred strains. The first factor is for a variant that does not follow the kinship, and the second for
-    one that does. They differ only for a matrix that the model all but absorbs, such as one of a few groups.
+    more among inbred strains. The points are for a variant that follows no random effect, one that follows the
+    kinship, and one that follows the random intercepts that are columns. The first two differ only for a matrix that
+    the model all but absorbs, such as one of a few groups.
     """
+    data, precision = fit.data, fit.precision
     if not fit.state.sigma:
-        return 1.0, 1.0
-    varying = fit.data.typical or fit.data.kinship
+        return [0.0], [1.0]
+    varying = data.typical or data.kinship
     expected = law.cumulants[:, 0].sum(dtype=float)
-    modelled = fit.precision.trace_with(varying) * expected / fit.precision.diagonal.sum()
-    excess = float(fit.residual @ (varying @ fit.residual) - modelled)
-    of_any = 1 + excess / max(modelled, expected / 2)
-    # Among very few groups the residuals can miss the matrix by chance, and must not shrink a variance to nothing.
-    return of_any, max(of_any, 1 + excess / max(modelled, _LEAST_MODELLED * expected))
+    to_expected = expected / precision.diagonal.sum()
+    observed, modelled = float(fit.residual @ (varying @ fit.residual)), precision.trace_with(varying) * to_expected
+    shares, factors = [0.0], [1 + (observed - modelled) / max(modelled, expected / 2)]
+
+    def add(share: float, observed: float, modelled: float) -> None:
+        if share > shares[-1]:
+            shares.append(share)
+            # Among very few groups the residuals can miss the matrix by chance, and must not shrink a variance.
+            factors.append(max(factors[-1], 1 + (observed - modelled) / max(modelled, _LEAST_MODELLED * expected)))
+
+    add(1 - grid.typical_noise_share, observed, modelled)
+    if len(data.column_shares):
+        levels = slice(data.fixed_count, None)
+        # P times a level's column is `low_rank` times its row of these.
+        rows = precision.root_covariance[levels] / precision.prior_variance[levels, None]
+        of_noise = weighted_products(precision.low_rank, grid.noise_weights / precision.diagonal**2)
+        information = precision.column_shares[levels] / precision.prior_variance[levels]
+        noise_share = data.column_shares @ ((rows @ of_noise) * rows).sum(axis=1) / (data.column_shares @ information)
+        scores = fit.residual @ data.design[:, levels]
+        add(1 - noise_share, data.column_shares @ scores**2, data.column_shares @ information * to_expected)
+    return shares, factors

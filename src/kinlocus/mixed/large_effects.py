@@ -2,7 +2,8 @@
 
 The covariates, cut points and residual scale are refitted with the variant, at several genetic variances down to
 zero. Only the Gaussian sites through which relatives inform one another stay as the null fit left them, so without
-kinship this is the exact profile likelihood. For an overwhelming effect the sites are refitted too.
+kinship this is the exact profile likelihood. For an overwhelming effect, or with few people for each
+coefficient, the sites are refitted too.
 """
 
 from collections.abc import Sequence
@@ -23,6 +24,8 @@ from kinlocus.mixed.variance_ranges import Profile, VarianceRange, VarianceRange
 
 # Frozen sites err by about 0.015 SD for each unit of z times the latent variance that the variant explains.
 _OVERWHELMING = 7.0
+# Maximising over the coefficients errs by up to an SD for each unit of z times their number over the people's.
+_TOO_MANY_COEFFICIENTS = 0.3
 _WIDEST_PRIOR = 1e4
 _LEVEL_KNOTS = 18
 _KNOT_WEIGHTS = (-1.0) ** np.arange(_LEVEL_KNOTS) * np.r_[0.5, np.ones(_LEVEL_KNOTS - 2), 0.5]
@@ -115,8 +118,10 @@ class LargeEffects:
     def _is_overwhelming(self, genotypes: np.ndarray, peak: Peak | None) -> bool:
         if not self._may_overwhelm or peak is None:
             return False
-        stretch = likelihood.stretch(self._profiles[len(self._profiles) // 2].fit.state.sigma ** 2)
-        return np.sqrt(2 * max(peak.height, 0)) * (peak.mode / stretch) ** 2 * genotypes.var() > _OVERWHELMING
+        fit, z = self._profiles[len(self._profiles) // 2].fit, np.sqrt(2 * max(peak.height, 0))
+        explained = (peak.mode / likelihood.stretch(fit.state.sigma**2)) ** 2 * genotypes.var()
+        coefficients = fit.precision.data_share.sum() / len(genotypes)
+        return z * explained > _OVERWHELMING or z * coefficients > _TOO_MANY_COEFFICIENTS
 
     def _propagate_with(self, genotypes: np.ndarray, null: Fit, prior_precision: float) -> Peak:
         """EP with the variant in the model."""

@@ -9,6 +9,7 @@ import numpy as np
 from kinlocus.kernels import moments, packed, posterior
 from kinlocus.kernels.carrier_lists import FEWEST_PEOPLE, Carriers
 from kinlocus.kernels.lanes import LANES
+from kinlocus.mixed.collinearity import Collinearity
 from kinlocus.mixed.compression import Layout
 from kinlocus.mixed.departure import Departures, Expansion
 from kinlocus.mixed.operator import doubled_triangles, scan_operator
@@ -76,8 +77,8 @@ class Measurement(NamedTuple):
     """The score's, under the null."""
     share_left: np.ndarray
     """Of the variant's information, by the covariates if their priors were flat."""
-    likeness: np.ndarray
-    """From 0 to 1, how far the variant varies as the kinship does."""
+    kinship_share: np.ndarray
+    """The random effects' part of the information, beside the noise's."""
     outgrows_grid: np.ndarray
     curves: posterior.Curves
 
@@ -90,12 +91,13 @@ class Meter:
         layout: Layout,
         people: packed.PeopleSubset,
         grid: VarianceGrid,
+        collinearity: Collinearity,
         departures: Departures | None,
         excess_information: np.ndarray,
         device: str = "cpu",
     ) -> None:
         file_index = people.indices
-        self._grid, self._data_share = grid, layout.precision.data_share
+        self._grid, self._collinearity = grid, collinearity
         self._departures = departures
         weights = np.c_[excess_information, grid.noise_weights]
         self._operator = scan_operator(layout, file_index, grid.columns, weights)
@@ -214,9 +216,7 @@ class Meter:
 
     def _measurement(self, sums: moments.Moments, reach: float) -> Measurement:
         information, excess, noise_sums, largest_square = sums.squares
-        explained = sums.linear[: len(self._data_share)] ** 2
-        before = np.maximum(information + explained.sum(axis=0), 1e-12)
-        share_left = np.where(information > 1e-12, 1 - (1 / self._data_share) @ explained / before, 0)
+        share_left = self._collinearity.share_left(sums.linear, information)
         # A variant with nothing left is reported as such; these values only keep the arithmetic quiet.
         information = np.where(share_left > 1e-4, information, np.float32(1))
 
@@ -224,7 +224,6 @@ class Meter:
         series = np.ascontiguousarray(sums.powers.transpose(2, 0, 1))
         series[:, :, 1] *= np.arange(3, 3 + len(sums.powers), dtype=np.float32)
         kinship_shares = np.clip(1 - noise_sums / information, 0, 1)
-        likeness = np.minimum(kinship_shares / max(1 - self._grid.typical_noise_share, 1e-6), 1)
         curves = posterior.Curves(
             self._grid.scores(products),
             self._grid.informations(information, kinship_shares),
@@ -234,7 +233,7 @@ class Meter:
         )
         variance = np.maximum(information.astype(float) + excess, 1e-3 * information)
         outgrows_grid = self._grid.is_outgrown(curves.score, curves.information)
-        return Measurement(products[0].astype(float), variance, share_left, likeness, outgrows_grid, curves)
+        return Measurement(products[0].astype(float), variance, share_left, kinship_shares, outgrows_grid, curves)
 
 
 def _excess_over_binomial(variants: Variants) -> np.ndarray:

@@ -10,6 +10,7 @@ from scipy import special
 from kinlocus.kernels import packed, posterior
 from kinlocus.kernels.informed_posterior import Informed
 from kinlocus.mixed import calibration
+from kinlocus.mixed.collinearity import Collinearity
 from kinlocus.mixed.compression import Layout, compress
 from kinlocus.mixed.conditional import scale_freedom, squared_residuals
 from kinlocus.mixed.departure import Departures
@@ -49,7 +50,9 @@ class _Findings:
 
     def __init__(self, variants: int) -> None:
         self.table = np.full((_SUMMARY.start + len(posterior.Summary._fields), variants), np.nan)
-        self.score, self.variance, self.share_left, self.likeness, self.outgrows_grid = self.table[: _SUMMARY.start]
+        self.score, self.variance, self.share_left, self.kinship_share, self.outgrows_grid = self.table[
+            : _SUMMARY.start
+        ]
         self.summary = posterior.Summary(*self.table[_SUMMARY])
 
 
@@ -76,18 +79,24 @@ class Scanner:
         """`people` are the null model's, in the order of its input. `threads` share the fits for large effects."""
         fit, data, self._threads = null.fit, null.data, threads
         self._null, self._people = null, packed.PeopleSubset(people.indices[null.order], people.people_in_file)
-        self._population_scale = PopulationScale(null)
+        self._population_scale, grid = PopulationScale(null), VarianceGrid.of(null)
         self._departures = Departures(data, fit) if data.level_count else None
         if self._departures:
             self._law = calibration.score_law(fit)
-            self._variance_factors = calibration.variance_factors(fit, self._law)
+            self._variance_factors = calibration.variance_factors(fit, self._law, grid)
             # P_ii depends on the person's own level, and so grows with the score. The test uses its expectation.
             excess = self._law.cumulants[:, 0] - fit.precision.diagonal
         else:
             self._squared_residuals, excess = squared_residuals(fit), np.zeros(len(people))
 
-        grid = VarianceGrid.of(null)
-        shared = (self._people, grid, self._departures, excess, device)
+        shared = (
+            self._people,
+            grid,
+            Collinearity.of(fit.precision, data.fixed_count),
+            self._departures,
+            excess,
+            device,
+        )
         self._whole = Meter(Layout(fit.precision, np.arange(len(people))), *shared)
         compressed = compress(fit.precision, data.kinship)
         self._bulk = Meter(compressed, *shared) if compressed else self._whole
@@ -222,7 +231,7 @@ class Scanner:
         return [*batches(flags & apart, len(self._people)), *batches(flags & ~apart, len(self._people))]
 
     def _test_variance(self, found: _Findings, chosen: np.ndarray | slice) -> np.ndarray:
-        return found.variance[chosen] * np.interp(found.likeness[chosen], (0, 1), self._variance_factors)
+        return found.variance[chosen] * np.interp(found.kinship_share[chosen], *self._variance_factors)
 
     def _z(self, found: _Findings, chosen: np.ndarray | slice) -> np.ndarray:
         score, variance = found.score[chosen], found.variance[chosen]
