@@ -74,10 +74,11 @@ def simulated(name, trait, work):
     # One chain of NUTS has a Monte Carlo error of up to 0.04 SD, so a miss is judged by four new chains.
     for row, draws in enumerate(exact):
         if abs(means[row] - draws.mean()) >= _WITHIN * draws.std():
-            yield f"{name}, {KINDS[trait]}: variant {row} misses one chain of NUTS, and is compared with four more"
             exact[row] = nuts(f"-{row}", genotypes[[row] * 4])
     title = f"{name}, {KINDS[trait]}"
-    yield _close(f"{title}, effect", means, sds, *(np.array(list(map(of, exact))) for of in (np.mean, np.std)))
+    again = sum(draws.ndim > 1 for draws in exact)
+    effect = f"{title}, effect" + f" ({again} beside four new chains)" * bool(again)
+    yield _close(effect, means, sds, *(np.array(list(map(of, exact))) for of in (np.mean, np.std)))
     yield _mixed(title, *zip(*((one.r_hat, one.effect_ess, one.divergences) for one in found), strict=True))
 
 
