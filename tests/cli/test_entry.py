@@ -96,6 +96,13 @@ def test_values_stay_text(cli, probe, levels):
         ("probe --out o --config absent.toml", "absent.toml"),
         ("probe --out o --levels", "--levels"),
         ("probe --out", "--out"),
+        ("probe --out=", "--out is empty"),
+        ("probe --out o --pheno-name=", "--pheno-name is empty"),
+        ("probe --out o --threads 2.5", "whole number"),
+        ("probe --out o --pheno-name A \u2014levels 1 2", "Type --levels"),
+        ("probe --out o --not-chr 6", "--chr 1-22"),
+        ("probe in.txt --out o --shift 1 2", "2 belongs to no option"),
+        ("gwas --out o --bgen a.bgen ref-last", "--bgen-ref last"),
         ("porbe", "probe"),
         ("simulate nothing", "nothing"),
     ],
@@ -122,6 +129,11 @@ def test_errors_become_exit_codes(cli, probe, error, code, expected):
     outcome = cli("probe", "--out", "o")
     assert outcome.code == code
     assert expected in outcome.stderr
+
+
+def test_a_list_with_commas_may_start_with_a_negative_number(cli, probe):
+    assert cli("probe", "--levels", "-1,0,1", "--out", "o").code == 0
+    assert probe.seen.levels == ["-1", "0", "1"]
 
 
 def test_an_unset_shell_variable_does_not_mean_the_working_directory(cli, probe):
@@ -158,7 +170,19 @@ def test_toml_fills_what_the_command_line_leaves(cli, probe, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "expected"),
-    [("sede = 1", "sede"), ("seed = ", "line 1"), ("[porbe]\nseed = 1", "porbe"), ('seed = "x"', "seed")],
+    [
+        ("sede = 1", "sede"),
+        ("seed = ", "line 1"),
+        ("[porbe]\nseed = 1", "porbe"),
+        ('seed = "x"', "seed"),
+        ("seed = 2.5", "whole number"),
+        ('bfile = ""', "bfile is empty"),
+        ('pheno-name = "A"\npheno_name = "B"', "twice"),
+        ("[cohort]\npeople = 9", "[simulate.cohort]"),
+        ("[probe.gwas]\nseed = 2", "[probe.gwas]"),
+        ("[[probe]]\nseed = 2", "one pair of brackets"),
+        ('config = "other.toml"', "another config"),
+    ],
 )
 def test_bad_toml_is_named(cli, probe, tmp_path, text, expected):
     (tmp_path / "bad.toml").write_text(text + "\n")

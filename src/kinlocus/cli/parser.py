@@ -1,16 +1,18 @@
 """Reads the command line and a TOML file into the arguments of one public function."""
 
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import App, ArgumentCollection, CycloptsError, Group, Parameter
-from cyclopts.config import Dict
+from cyclopts import App, CycloptsError, Group, Parameter
 
 import kinlocus
 from kinlocus.cli.commands import COMMANDS, GROUPS, HEADINGS
+from kinlocus.cli.config import apply_config
+from kinlocus.cli.mistakes import check_values, check_words, explain
 from kinlocus.errors import InputError
 from kinlocus.options.introspection import describe_options
 
@@ -23,13 +25,14 @@ class Call:
 
 def parse(tokens: Sequence[str]) -> Call | None:
     """The call that the tokens ask for, or None after printing help or the version."""
-    if "" in tokens:
-        raise InputError(f"Argument {tokens.index('') + 1} is empty. Check for a shell variable that is not set.")
+    check_words(tokens)
+    # A list such as -1,0,1 would pass for an option.
+    tokens = [part for word in tokens for part in (word.split(",") if re.match(r"-[\d.]+,", word) else [word]) if part]
     name = next((name for name in COMMANDS if name.split() == list(tokens[: len(name.split())])), None)
     try:
         handler, bound, _ = _build_app(name).parse_args(tokens, print_error=False, exit_on_error=False, verbose=False)
     except CycloptsError as error:
-        raise InputError(f"{str(error).strip()} See `kinlocus {name + ' ' if name else ''}--help`.") from error
+        raise InputError(f"{explain(error)} See `kinlocus {name + ' ' if name else ''}--help`.") from error
     call = handler(*bound.args, **bound.kwargs)
     if name is None or not isinstance(call, Call):
         return None
@@ -53,7 +56,7 @@ def _build_app(chosen: str | None) -> App:
         group, _, word = name.rpartition(" ")
         if group and group not in root:
             root.command(App(name=group, help=GROUPS[group], sort_key=order))
-        app = App(name=word, help=command.help, sort_key=order, config=_apply_config)
+        app = App(name=word, help=command.help, sort_key=order, config=[apply_config, check_values])
         (root[group] if group else root).command(app)
         if name == chosen:
             app.default(_handler(name))
@@ -100,26 +103,3 @@ def _handler(name: str) -> Callable[..., Call]:
 def _position(parameter: inspect.Parameter, declared: list[str]) -> int:
     """Positional arguments keep their order, ahead of the rest."""
     return len(declared) if parameter.kind is parameter.KEYWORD_ONLY else declared.index(parameter.name)
-
-
-def _apply_config(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
-    """Fills options not given from the file's top level, and from the table named after the command."""
-    paths = [token.value for argument in arguments if argument.name == "--config" for token in argument.tokens]
-    if not paths:
-        return
-    import tomllib
-
-    try:
-        table = tomllib.loads(Path(paths[-1]).read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{paths[-1]} is not valid TOML in UTF-8: {error}.") from error
-    words = {word for name in COMMANDS for word in name.split()}
-    settings = {}
-    for word in (*commands, ""):
-        for key, value in table.items():
-            if not isinstance(value, dict):
-                settings[key.replace("_", "-")] = value
-            elif key not in words:
-                raise InputError(f"{paths[-1]}: the table [{key}] is not a command. Rename it or remove the line.")
-        table = table[word] if isinstance(table.get(word), dict) else {}
-    Dict(settings, source=paths[-1], use_commands_as_keys=False)(app, commands, arguments)
