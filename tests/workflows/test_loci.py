@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 import pytest
+from genotype_files import make_bed, names
 from polars.testing import assert_frame_equal
 
 import kinlocus
@@ -119,8 +120,8 @@ def test_genotypes_too_large_to_hold_are_read_again(study, scan, tmp_path, monke
         assert (tmp_path / name).read_text() == (scan / name).read_text()
 
 
-def test_a_huge_stretch_is_measured_in_some_people(cohort, sumstats, found, monkeypatch, caplog):
-    monkeypatch.setattr(loci_linkage, "STRETCH_BYTES", 800)
+def test_a_huge_window_is_measured_in_some_people(cohort, sumstats, found, monkeypatch, caplog):
+    monkeypatch.setattr(loci_linkage, "WINDOW_BYTES", 800)
     with caplog.at_level("INFO", "kinlocus"):
         thinned = kinlocus.loci(sumstats, bfile=cohort / "cohort", **CLUMPS)
     assert "LD is measured in about" in caplog.text
@@ -252,3 +253,36 @@ def test_the_command_line(cli, scan, tmp_path):
     assert (code, stdout.split(":")[0]) == (0, "stage")
     assert (tmp_path / "stage.locus1.svg").exists()
     assert cli("loci", "--out", tmp_path).code == cli("loci", scan, "--bfile", "x", "--out", tmp_path).code == 2
+
+
+@pytest.mark.parametrize(("position", "male_copies"), [(50_000_000, 1), (100_000, 2)])
+def test_ld_on_x_counts_each_chromosome_once(tmp_path, position, male_copies):
+    random, sex = np.random.default_rng(3), np.repeat([1, 2], 60)
+    first = random.random(120) < 0.4
+    # Without heterozygotes the haplotypes are known. The two variants agree in males, and less so in females.
+    haplotypes = np.array([first, np.where((sex == 2) & (random.random(120) < 0.3), ~first, first)])
+    rows = [("X", position + at, f"v{at}", "A", "G") for at in range(2)]
+    table = pl.DataFrame(rows, ["chromosome", "position", "id", "effect_allele", "other_allele"], orient="row")
+    table = table.with_columns(beta=pl.Series([9.0, 8.0]), standard_error=1.0)
+    found = kinlocus.loci(table, bfile=make_bed(tmp_path / "x", 2 * haplotypes, rows, sex=sex), build="GRCh38")
+    expected = np.corrcoef(np.repeat(haplotypes, np.where(sex == 1, male_copies, 2), axis=1))[0, 1] ** 2
+    assert found.variants["r2"].to_list() == pytest.approx([1, expected], abs=1e-5)
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [1, 0, 2]])
+def test_probes_with_one_name_keep_their_own_genotypes(tmp_path, order):
+    random = np.random.default_rng(5)
+    good, failed = random.binomial(2, 0.3, 200), random.binomial(2, 0.1, 200)
+    rows = [("1", position, ".", "A", "G") for position in (100, 100, 200)]
+    bfile = make_bed(tmp_path / "twice", np.array([good, failed, good])[order], rows)
+    pheno = pl.DataFrame({"IID": names(200), "y": good + random.normal(size=200)})
+    scan = kinlocus.gwas(bfile=bfile, pheno=pheno, pheno_name="y", trait_type="quantitative", no_kinship=True)
+    found = kinlocus.loci(scan, clump_p2=1)
+    assert found.variants.select("base_pair_location", "r2").rows() == [(100, 1), (200, 1)]
+    assert found.loci["carriers"].to_list() == [np.count_nonzero(good)]
+
+
+def test_options_without_effect_are_named(sumstats, tmp_path, caplog):
+    kinlocus.loci(sumstats, clump_r2=0.5, name_families=True)
+    assert "--clump-r2 has no effect without genotypes" in caplog.text
+    assert "--name-families has no effect" in caplog.text

@@ -104,3 +104,14 @@ def test_both_layouts_of_the_real_catalog(shared_data):
     assert "Alzheimer's disease" in old.known.filter(match="lead variant")["known_trait"]
     current = kinlocus.loci(results((1,), ("rs2856816",)), catalog=folder / "gwas_catalog_associations.tsv")
     assert current.known.select("known_p_value", "study").row(0) == ("2E-17", "GCST004600")
+
+
+def test_each_variant_of_a_haplotype_or_an_interaction_has_its_position(tmp_path):
+    rows = [
+        ("Haplotype", "rs98; rs99", "", "19;19", "7;5005000", "NR"),
+        ("Interaction", "rs96 x rs97", "", "3 x 19", "1012000 x 9000500", "NR"),
+        ("Unpaired", "rs94; rs95", "", "19", "7;1012000", "NR"),
+    ]
+    known = kinlocus.loci(results(), catalog=catalog(tmp_path, rows=rows), build="GRCh38").known
+    expected = [(2, "lead variant", "Haplotype"), (3, "nearby", "Interaction")]
+    assert known.select("locus", "match", "known_trait").rows() == expected

@@ -146,3 +146,11 @@ def test_real_genes_show_their_build(shared_data):
     assert known.signs[0] == ("GRCh37", "the position of MTHFR and MCM6")
     assert builds.past_the_end(known.genes["last"].to_numpy(), "GRCh37") is None
     assert known.genes.filter(pl.col("name") == "APOE").height == 1
+
+
+@pytest.mark.parametrize("coding", ["A", "B"])
+def test_of_distant_genes_with_the_same_end_the_coding_one_wins(tmp_path, coding):
+    genes = [(name, "1", "+", [[50_000, 60_000]], name == coding) for name in "AB"]
+    write(tmp_path / "genes.gtf", genes, "ensembl")
+    places = np.array([10_000, 100_000]) | 1 << 32
+    assert locate(places, read_genes(tmp_path / "genes.gtf"))["gene"].to_list() == [coding] * 2

@@ -27,14 +27,16 @@ _FEWEST_SHARED = 3
 @dataclass(frozen=True)
 class Catalog:
     associations: pl.DataFrame
-    """`entry`, `known_trait`, `known_variant`, `known_p_value` (text), `strength`, `pubmed_id`, `study`, `place`, and
-    lists of `ids` and of `genes`. An entry about several variants has no place."""
+    """`entry`, `known_trait`, `known_variant`, `known_p_value` (text), `strength`, `pubmed_id`, `study`, and lists of
+    `ids` and of `genes`."""
+    places: pl.DataFrame
+    """`entry` and `place`. A haplotype or an interaction has a row for each of its variants."""
     build: str | None
     """GRCh38 for the EBI's layout. NHGRI's changed builds without saying so."""
 
     def agrees_with(self, variants: pl.DataFrame) -> bool | None:
         """Whether variants of the same `id` have the same `place`. None if too few are shared to tell."""
-        theirs = self.associations.filter(pl.col("place") > 0).select(id="known_variant", theirs="place")
+        theirs = self.places.select(id=self.associations["known_variant"].gather(self.places["entry"]), theirs="place")
         shared = variants.filter(pl.col("place") > 0).select("id", "place").join(theirs, on="id").unique("id")
         agreeing = (shared["place"] == shared["theirs"]).sum()
         # An indel's position depends on how it is written, so a few may differ within one build.
@@ -50,17 +52,24 @@ def read_catalog(path: Path) -> Catalog:
     if associations.is_empty():
         raise InputError(f"{path} has a header but no associations.")
     is_current = "DISEASE/TRAIT" in file.columns or "study" in columns
-    return Catalog(associations.with_row_index("entry"), "GRCh38" if is_current else None)
+    associations = associations.with_row_index("entry")
+    return Catalog(associations.drop("chromosome", "position"), _places(associations), "GRCh38" if is_current else None)
+
+
+def _places(associations: pl.DataFrame) -> pl.DataFrame:
+    """Cells list a haplotype's variants as `6;6` and an interaction's as `1 x 3`."""
+    listed = associations.select("entry", pl.col("chromosome", "position").str.replace_all(" x ", ";").str.split(";"))
+    pairs = listed.filter(pl.col("chromosome").list.len() == pl.col("position").list.len())
+    pairs = pairs.explode("chromosome", "position").with_columns(pl.col("chromosome", "position").str.strip_chars())
+    positions = pairs["position"].cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)
+    places = pl.Series(to_places(chromosome_numbers(pairs["chromosome"]), positions), dtype=pl.Int64)
+    return pairs.select("entry", place=places).filter(places > 0)
 
 
 def _entries(table: Table, columns: dict[str, str]) -> pl.DataFrame:
     blank = pl.Series([None] * len(table), dtype=pl.String)
     cells = pl.DataFrame({key: table.raw(columns[key]) if key in columns else blank for key in _NEEDED | _OPTIONAL})
-    numbers = {
-        key: table.numbers(columns[key], strict=False) if key in columns else blank.cast(pl.Float64)
-        for key in ("position", "strength")
-    }
-    places = to_places(chromosome_numbers(cells["chromosome"]), numbers["position"].cast(pl.Int64, strict=False))
+    strength = table.numbers(columns["strength"], strict=False) if "strength" in columns else blank.cast(pl.Float64)
     merged = "rs" + pl.col("current").str.extract(r"^(\d+)(?:\.0)?$")
     # A hyphen between spaces parts the genes on either side; within a name it belongs to the name.
     genes = pl.concat_str("mapped", "reported", separator=",", ignore_nulls=True).str.replace_all(" [-x] ", ",")
@@ -70,8 +79,9 @@ def _entries(table: Table, columns: dict[str, str]) -> pl.DataFrame:
         "known_p_value",
         "pubmed_id",
         "study",
-        strength=numbers["strength"],
-        place=places,
+        "chromosome",
+        "position",
+        strength=strength,
         ids=pl.concat_str("snps", merged, separator=" ", ignore_nulls=True).str.extract_all(r"rs\d+"),
         genes=genes.str.extract_all(r"[^\s,;]+"),
     ).drop_nulls("known_trait")

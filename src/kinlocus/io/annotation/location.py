@@ -41,9 +41,11 @@ def _nearest(places: np.ndarray, genes: pl.DataFrame, in_exons: pl.DataFrame) ->
     rows, candidates = overlaps(places, firsts - FLANK, lasts + FLANK)
     if len(firsts):
         following = np.searchsorted(firsts, places)
-        furthest = np.maximum.accumulate(np.where(lasts == np.maximum.accumulate(lasts), np.arange(len(lasts)), 0))
-        neighbours = [furthest[np.maximum(following - 1, 0)], np.minimum(following, len(firsts) - 1)]
-        rows, candidates = np.r_[rows, np.tile(np.arange(len(places)), 2)], np.concatenate([candidates, *neighbours])
+        before = np.maximum.accumulate(lasts)[np.maximum(following - 1, 0)]
+        # Several genes may share the nearest end.
+        for ends, nearest in ((lasts, before), (firsts, firsts[np.minimum(following, len(firsts) - 1)])):
+            of_places, of_genes = overlaps(nearest, ends, ends)
+            rows, candidates = np.r_[rows, of_places], np.r_[candidates, of_genes]
     same_chromosome = firsts[candidates] >> POSITION_BITS == places[rows] >> POSITION_BITS
     pairs = genes[candidates].with_columns(row=rows, place=places[rows]).filter(same_chromosome)
     place, distance = pl.col("place"), pl.col("gene_distance")

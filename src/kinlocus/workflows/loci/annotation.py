@@ -9,7 +9,7 @@ import polars as pl
 from kinlocus.errors import InputError
 from kinlocus.io.annotation import builds
 from kinlocus.io.annotation.builds import NEITHER, Sign, same_build
-from kinlocus.io.annotation.catalog import Catalog, read_catalog
+from kinlocus.io.annotation.catalog import read_catalog
 from kinlocus.io.annotation.genes import Genes, read_genes
 from kinlocus.io.annotation.location import locate, overlaps
 from kinlocus.io.places import describe_place
@@ -149,10 +149,11 @@ class Annotation:
         """A row for each locus and association of the catalog, with the closest of the `MATCHES`."""
         catalog = self.catalog
         assert catalog
-        pairs = [_same_variants(catalog, some, self.catalog_has_places) for some in (leads, members)]
         places, entries = leads["place"].to_numpy(), catalog.associations
-        near, loci = overlaps(entries["place"].to_numpy() * self.catalog_has_places, places - NEARBY, places + NEARBY)
-        pairs.append(pl.DataFrame({"locus": leads["locus"].gather(loci), "entry": entries["entry"].gather(near)}))
+        theirs = catalog.places if self.catalog_has_places else catalog.places.clear()
+        pairs = [_same_variants(entries, theirs, some) for some in (leads, members)]
+        near, loci = overlaps(theirs["place"].to_numpy(), places - NEARBY, places + NEARBY)
+        pairs.append(pl.DataFrame({"locus": leads["locus"].gather(loci), "entry": theirs["entry"].gather(near)}))
         if names := [name for name in ("gene", "coding_gene") if name in leads.columns]:
             genes = leads.unpivot(names, index="locus", value_name="genes")
             pairs.append(_having(entries, "genes", genes["genes"]).join(genes, on="genes").select("locus", "entry"))
@@ -160,7 +161,7 @@ class Annotation:
         return (
             ranked.group_by("locus", "entry")
             .agg(pl.col("rank").min())
-            .join(entries.drop("ids", "genes", "place"), on="entry")
+            .join(entries.drop("ids", "genes"), on="entry")
             .sort("locus", "rank", -pl.col("strength").fill_null(0), "entry")
             .select(
                 "locus",
@@ -183,12 +184,9 @@ def _having(entries: pl.DataFrame, column: str, values: pl.Series) -> pl.DataFra
     return listed.filter(pl.col(column).is_in(values.drop_nulls().implode()))
 
 
-def _same_variants(catalog: Catalog, variants: pl.DataFrame, by_place: bool) -> pl.DataFrame:
-    entries = catalog.associations
-    pairs = [_having(entries, "ids", variants["id"]).join(variants, left_on="ids", right_on="id")]
-    if by_place:
-        pairs.append(entries.select("entry", "place").join(variants, on="place"))
-    return pl.concat(some.select("locus", "entry") for some in pairs)
+def _same_variants(entries: pl.DataFrame, places: pl.DataFrame, variants: pl.DataFrame) -> pl.DataFrame:
+    by_id = _having(entries, "ids", variants["id"]).join(variants, left_on="ids", right_on="id")
+    return pl.concat(some.select("locus", "entry") for some in (by_id, places.join(variants, on="place")))
 
 
 def _contradicts(first: str, second: str) -> bool:

@@ -12,11 +12,13 @@ from kinlocus.kernels.packed import PeopleSubset, count_genotypes, decode, pack
 from kinlocus.options.genotypes import VariantFilterOptions
 from kinlocus.relatedness.repair import close_pairs
 from kinlocus.workflows.gwas.trait import TraitScan
+from kinlocus.workflows.loci.genotypes import withhold
 from kinlocus.workflows.model.relatedness import Relatedness
 from kinlocus.workflows.model.trait_data import TraitData
 
 _SECOND_DEGREE = 2**-2.5
 _QUARTERS = ("Q1", "Q2", "Q3", "Q4")
+_ANY_VARIANT = VariantFilter(VariantFilterOptions(mac=0))
 
 
 class Carriers:
@@ -54,7 +56,7 @@ class Carriers:
         chosen = carrying[np.argsort(-support[carrying], kind="stable")[:most]]
         genotypes = np.repeat(lead.genotypes, len(chosen) + 1, axis=0)
         for row, number in zip(genotypes[1:], chosen, strict=True):
-            _withhold(row, self.people.indices[family == number])
+            withhold(row, self.people.indices[family == number])
         block = Block(lead.variants[np.zeros(len(genotypes), np.int64)], genotypes, lead.sex)
         results = self._scan.rows(block, _ANY_VARIANT, refit=False)
         results = results.select(pl.col("beta", "standard_error") * beta / pl.first("beta"), "log10_p_value")
@@ -113,18 +115,6 @@ class Carriers:
         return connected_components(pairs, directed=False)[1]
 
 
-_ANY_VARIANT = VariantFilter(VariantFilterOptions(mac=0))
-
-
 def _groups_people(labels: np.ndarray) -> bool:
     """One label for most of the cohort names the study, and no family."""
     return 1 < np.unique(labels, return_counts=True)[1].max() <= len(labels) / 2
-
-
-def _withhold(row: np.ndarray, people: np.ndarray) -> None:
-    if row.dtype == np.uint8:
-        low_bits = (1 << 2 * (people % 4)).astype(np.uint8)
-        np.bitwise_and.at(row, people // 4, ~(low_bits << 1))
-        np.bitwise_or.at(row, people // 4, low_bits)
-    else:
-        row[people] = np.nan

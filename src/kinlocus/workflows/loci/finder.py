@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -13,10 +13,10 @@ from kinlocus.io.regions import within
 from kinlocus.kernels.packed import PeopleSubset
 from kinlocus.options.limits import CLUMP_LIMITS, check_limits
 from kinlocus.options.loci import LocusOptions
-from kinlocus.parallel import ordered_map
 from kinlocus.report.loci import TraitLoci
 from kinlocus.report.loci_figures import SMALLEST_REACH
 from kinlocus.workflows.loci.annotation import Annotation, known_traits
+from kinlocus.workflows.loci.carrier_tables import CarrierTables
 from kinlocus.workflows.loci.genotypes import HitGenotypes
 from kinlocus.workflows.loci.hits import at_most, placed
 from kinlocus.workflows.loci.linkage import Linker
@@ -69,9 +69,12 @@ def find_loci(
         _group(one.name, hits, linker, annotation, options)
         for one, hits, linker in zip(candidates, tables, linkers, strict=True)
     ]
-    in_cohort = [(one, loci) for one, loci in zip(candidates, found, strict=True) if one.carriers and loci.leads.height]
-    counted = [_CarrierTables(one, loci, options) for one, loci in in_cohort]
-    for block, sites in _blocks(genotypes, [loci.leads["place"].to_numpy() for _, loci in in_cohort]):
+    counted = [
+        CarrierTables(one.carriers, one.leave_out, loci, options)
+        for one, loci in zip(candidates, found, strict=True)
+        if one.carriers and loci.leads.height
+    ]
+    for block, sites in _blocks(genotypes, [counter.places for counter in counted]):
         for counter in counted:
             counter.add(block, sites, threads)
     for counter in counted:
@@ -109,57 +112,3 @@ def _group(
         found.leads = found.leads.join(known_traits(found.known), on="locus", how="left", maintain_order="left")
         found.leads = found.leads.with_columns(pl.col("n_known_traits").fill_null(0))
     return found
-
-
-class _CarrierTables:
-    def __init__(self, candidate: Candidate, loci: TraitLoci, options: LocusOptions) -> None:
-        assert candidate.carriers
-        self._carriers, self._loci, self._options = candidate.carriers, loci, options
-        self._awaited = loci.leads.select("locus", "site", "beta", is_minor=pl.col("effect_allele_frequency") <= 0.5)
-        frequency = loci.leads["effect_allele_frequency"].to_numpy()
-        rarest_first = np.argsort(np.minimum(frequency, 1 - frequency), kind="stable")
-        self._retested = loci.leads["locus"].gather(rarest_first[: candidate.leave_out]).implode()
-        self._levels: list[pl.DataFrame] = []
-        self._families: list[pl.DataFrame] = []
-
-    def add(self, block: Block, sites: np.ndarray, threads: int) -> None:
-        present = pl.DataFrame({"site": sites}).with_row_index("at").unique("site", keep="first")
-        leads = self._awaited.join(present, on="site").sort("at")
-        if leads.is_empty():
-            return
-        self._awaited = self._awaited.join(present, on="site", how="anti")
-        levels = self._carriers.by_level(block.genotypes[leads["at"].to_numpy()], leads["is_minor"].to_numpy())
-        self._levels.append(levels.drop("row").with_columns(leads["locus"].gather(levels["row"])))
-
-        def retest(row: tuple[Any, ...]) -> pl.DataFrame:
-            locus, _, beta, is_minor, at = row
-            lead = Block(block.variants[at], block.genotypes[at : at + 1], block.sex)
-            table, count = self._carriers.without_families(lead, is_minor, beta or 0, self._options.leave_out_families)
-            return table.with_columns(locus=pl.lit(locus, pl.Int64), carrier_families=count)
-
-        self._families += ordered_map(retest, leads.filter(pl.col("locus").is_in(self._retested)).rows(), threads)
-
-    def finish(self) -> None:
-        loci = self._loci
-        if not self._levels:
-            return
-        is_minor = pl.col("effect_allele_frequency") <= 0.5
-        minor = loci.leads.select(
-            "locus", minor_allele=pl.when(is_minor).then("effect_allele").otherwise("other_allele")
-        )
-        loci.carriers = (
-            pl.concat(self._levels).join(minor, on="locus", maintain_order="left").sort("locus", maintain_order=True)
-        )
-        summaries = [loci.carriers.group_by("locus").agg(pl.col("carriers").sum())]
-        if self._families:
-            families = pl.concat(self._families).sort("locus", "family")
-            weakest = families.filter(family=1).select(
-                "locus",
-                "carrier_families",
-                beta_without_family="beta",
-                log10_p_value_without_family=pl.col("log10_p_value").fill_null(0),
-            )
-            hidden = [] if self._options.name_families else ["family_id", "people", "carriers"]
-            loci.families, summaries = families.drop("carrier_families", *hidden), [*summaries, weakest]
-        for summary in summaries:
-            loci.leads = loci.leads.join(summary, on="locus", how="left", maintain_order="left")

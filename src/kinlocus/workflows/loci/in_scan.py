@@ -5,7 +5,7 @@ import logging
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,8 @@ from kinlocus.io.genotypes.source import Block, GenotypeSource
 from kinlocus.io.run_folder import RunFolder
 from kinlocus.io.ssf import SsfOutput
 from kinlocus.options.gwas import GwasOptions
+from kinlocus.options.loci import LocusOptions
+from kinlocus.options.unused import warn_unused
 from kinlocus.report.loci import LociReport, TraitLoci, report_loci
 from kinlocus.workflows.gwas.fit import FittedTrait
 from kinlocus.workflows.gwas.trait import TraitScan
@@ -94,6 +96,7 @@ class ScanLoci:
 
     def finish(self, run: RunFolder, traits: Sequence[_Scanned], relatedness: Relatedness | None) -> FoundLoci:
         if self._options.no_loci:
+            warn_unused(self._options, (field.name for field in fields(LocusOptions)), "with --no-loci")
             return FoundLoci(None, None)
         try:
             with threadpool_limits(1):

@@ -1,4 +1,4 @@
-"""Groups hits into loci as their genotypes stream past, so that memory follows the largest stretch of hits."""
+"""Groups hits into loci as their genotypes stream past, so that memory follows the largest window."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,20 +6,26 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from kinlocus.io.genotypes.source import Block
+from kinlocus.io.genotypes.source import MALE, Block
+from kinlocus.io.places import POSITION_BITS, chromosome_number
 from kinlocus.kernels.linkage import LOW_BITS, haplotype_r2
 from kinlocus.kernels.packed import PeopleSubset
 from kinlocus.options.loci import LocusOptions
 from kinlocus.scores.clumping import clump
 from kinlocus.scores.genotypes import PanelGenotypes, hard_calls
+from kinlocus.workflows.loci.genotypes import AwaitedHits, withhold
 from kinlocus.workflows.loci.hits import at_most
 
-STRETCH_BYTES = 1 << 28
-"""A stretch whose genotypes would take more has its LD measured in evenly spaced people."""
+WINDOW_BYTES = 1 << 28
+"""A window whose genotypes would take more has its LD measured in evenly spaced people."""
+_X = chromosome_number("X")
 
 
 class Linker:
-    """Takes `hits` in order of place, and then each block of genotypes. A stretch is out of reach of any other."""
+    """Takes `hits` in order of place, and then each block of genotypes.
+
+    A window is the hits around a run of possible leads, out of reach of any other.
+    """
 
     def __init__(self, hits: pl.DataFrame, people: PeopleSubset | None, options: LocusOptions) -> None:
         self._places, self._z = hits["place"].to_numpy(), hits["z"].fill_nan(0).fill_null(0).to_numpy()
@@ -27,52 +33,49 @@ class Linker:
         self._may_lead = -self._strengths <= at_most(options.clump_p1)
         self._people, self._radius, self._r2 = people, max(round(1000 * options.clump_kb), 1), options.clump_r2
         self._leads, self._lead_r2 = np.full(hits.height, -1), np.full(hits.height, np.nan)
-        self._has_genotypes = np.zeros(hits.height, bool)
 
         peaks = self._places[self._may_lead]
         nearest, distances = _nearest(self._places, peaks)
         may_join = self._may_lead | (-self._strengths <= at_most(options.clump_p2))
         rows = np.flatnonzero(may_join & (distances < self._radius) & hits["site"].is_not_null().to_numpy())
-        sites = hits["site"].gather(rows).to_numpy().astype(np.uint64)
-        self.sites, self._rows = np.sort(sites), rows[np.argsort(sites, kind="stable")]
-        """Those whose genotypes are needed."""
+        self._hits = None if people is None else AwaitedHits(hits, rows, people)
         self.places = hits["panel_place" if "panel_place" in hits.columns else "place"].gather(rows).to_numpy()
-        self._stretch = np.zeros(hits.height, np.int64)
-        self._stretch[rows] = np.cumsum(np.diff(peaks, prepend=peaks[:1]) >= 2 * self._radius)[nearest[rows]]
-        self._sizes = np.bincount(self._stretch[rows])
+        """Of the hits whose genotypes are needed."""
+        self._window = np.zeros(hits.height, np.int64)
+        self._window[rows] = np.cumsum(np.diff(peaks, prepend=peaks[:1]) >= 2 * self._radius)[nearest[rows]]
+        self._sizes = np.bincount(self._window[rows])
         self._awaited = self._sizes.copy()
         self._waiting: dict[int, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
         self.fewest_people: int | None = None
-        """Set if some stretch was too large for everybody."""
+        """Set if some window was too large for everybody."""
 
     def add(self, block: Block, sites: np.ndarray) -> None:
-        firsts, stops = np.searchsorted(self.sites, sites), np.searchsorted(self.sites, sites, side="right")
-        in_block = np.repeat(np.arange(len(sites)), stops - firsts)
-        rows = self._rows[firsts[in_block] + np.arange(len(in_block)) - np.searchsorted(in_block, in_block)]
-        rows, first_seen = np.unique(rows, return_index=True)
-        is_new = ~self._has_genotypes[rows]
-        rows, in_block = rows[is_new], in_block[first_seen][is_new]
-        if not len(rows) or self._people is None:
+        if self._people is None or self._hits is None:
             return
-        self._has_genotypes[rows] = True
+        rows, in_block = self._hits.find(block, sites)
+        if not len(rows):
+            return
         words = _words(block.genotypes[in_block], self._people)
-        for chosen in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(self._stretch[rows])) + 1):
-            stretch = int(self._stretch[rows[chosen[0]]])
-            step = -(-int(self._sizes[stretch]) * words[0].nbytes // STRETCH_BYTES)
+        for chosen in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(self._window[rows])) + 1):
+            window = int(self._window[rows[chosen[0]]])
+            calls = words[chosen]
+            if self._places[rows[chosen[0]]] >> POSITION_BITS == _X:
+                calls = np.hstack([calls, _second_copies(block, in_block[chosen], self._people)])
+            step = -(-int(self._sizes[window]) * words[0].nbytes // WINDOW_BYTES)
             if step > 1:
                 self.fewest_people = min(self.fewest_people or len(self._people), len(self._people) // step)
-            self._waiting[stretch].append((rows[chosen], words[chosen, ::step]))
-            self._awaited[stretch] -= len(chosen)
-            if not self._awaited[stretch]:
-                self._clump(stretch)
+            self._waiting[window].append((rows[chosen], calls[:, ::step]))
+            self._awaited[window] -= len(chosen)
+            if not self._awaited[window]:
+                self._clump(window)
 
     def finish(self) -> pl.DataFrame:
         """For each hit, its `lead` (a row of the hits, or null) and its `r2` with that.
 
         A significant hit without genotypes joins the nearest lead in reach. The rest are grouped by distance.
         """
-        for stretch in list(self._waiting):
-            self._clump(stretch)
+        for window in list(self._waiting):
+            self._clump(window)
         left, leads = np.flatnonzero(self._may_lead & (self._leads < 0)), np.unique(self._leads[self._leads >= 0])
         nearest, distances = _nearest(self._places[left], self._places[leads])
         in_reach = distances < self._radius
@@ -82,8 +85,8 @@ class Linker:
         r2 = pl.Series(self._lead_r2, nan_to_null=True)
         return pl.DataFrame({"lead": pl.Series(self._leads).replace(-1, None), "r2": r2})
 
-    def _clump(self, stretch: int) -> None:
-        rows, words = (np.concatenate(parts) for parts in zip(*self._waiting.pop(stretch), strict=True))
+    def _clump(self, window: int) -> None:
+        rows, words = (np.concatenate(parts) for parts in zip(*self._waiting.pop(window), strict=True))
         if (np.diff(rows) < 0).any():
             rows, words = np.sort(rows), words[np.argsort(rows)]
         words = np.ascontiguousarray(words)
@@ -113,6 +116,19 @@ def _nearest(places: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, np.ndar
         return np.zeros(len(places), np.int64), np.full(len(places), np.inf)
     nearest = np.searchsorted((marks[1:] + marks[:-1]) // 2, places)
     return nearest, np.abs(marks[nearest] - places)
+
+
+def _second_copies(block: Block, rows: np.ndarray, people: PeopleSubset) -> np.ndarray:
+    """The words again, without males where they are haploid.
+
+    A male's one X is coded as two haplotypes. Counting everybody else twice gives each chromosome the same weight.
+    """
+    genotypes = block.genotypes[rows]
+    if block.sex is not None:
+        males = np.flatnonzero(block.sex == MALE)
+        for row in np.flatnonzero(~block.variants["diploid"].gather(rows).fill_null(False).to_numpy()):
+            withhold(genotypes[row], males)
+    return _words(genotypes, people)
 
 
 def _words(genotypes: np.ndarray, people: PeopleSubset) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Loci of a finished scan, whose model is rebuilt to leave families out."""
 
 import json
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,8 @@ from kinlocus.io.run_folder import open_run
 from kinlocus.options.common import as_names
 from kinlocus.options.genotypes import GENOTYPE_SOURCES
 from kinlocus.options.loci import LociOptions
+from kinlocus.options.sumstats import ColumnOptions
+from kinlocus.options.unused import warn_unused
 from kinlocus.parallel import thread_count
 from kinlocus.workflows.gwas.reopened import FinishedScan, open_scan
 from kinlocus.workflows.gwas.study import ScanStudy
@@ -26,6 +28,7 @@ from kinlocus.workflows.loci.result import LociResult, finish_loci
 from kinlocus.workflows.model.study import Failures
 
 _LEFT_OUT_LOCI = 100
+_OF_OTHER_FILES = ("sample", "bgen_ref", "vcf_field", "update_sex", *(field.name for field in fields(ColumnOptions)))
 
 
 def loci_of_scan(results: Any, options: LociOptions) -> LociResult:
@@ -47,6 +50,7 @@ def loci_of_scan(results: Any, options: LociOptions) -> LociResult:
         *([scan.folder] if scan.folder else []),
     ]
     with open_run("loci", replace(options, results=scan.folder or settings, sumstats=None), inputs) as run:
+        warn_unused(options, _OF_OTHER_FILES, "on a scan, whose files are read as the scan read them")
         annotation = Annotation(options, settings.autosome_num, threads)
         hits = {name: _scan_hits(scan, name, options) for name in dict.fromkeys(names)}
         everything = pl.concat(rows.select("id", "place") for rows in hits.values())

@@ -15,6 +15,7 @@ from kinlocus.kernels.packed import PeopleSubset
 from kinlocus.options.common import as_names, as_path
 from kinlocus.options.genotypes import GENOTYPE_SOURCES
 from kinlocus.options.loci import LociOptions
+from kinlocus.options.unused import warn_unused
 from kinlocus.parallel import thread_count
 from kinlocus.workflows.api.by_trait import ByTrait
 from kinlocus.workflows.api.command import command
@@ -28,6 +29,7 @@ from kinlocus.workflows.loci.sumstats import match_panel, read_hits
 logger = logging.getLogger(__name__)
 
 _EXAMPLES = 1000
+_OF_FAMILIES = ("leave_out_loci", "leave_out_families", "name_families")
 
 
 @command(LociOptions)
@@ -63,16 +65,18 @@ def _of_sumstats(results: Any, options: LociOptions) -> LociResult:
     file = open_sumstats(results, named_columns(options), autosomes=options.autosome_num)
     if options.build and file.build and options.build != file.build:
         raise InputError(f"--build is {options.build}, but {file.name} says that it is on {file.build}. Leave it out.")
-    source = open_genotypes(options) if has_panel else None
+    source = open_genotypes(options, build=options.build or file.build) if has_panel else None
     name, *others = as_names(options.pheno_name) or [name_of(results, "trait")]
     if others:
         raise InputError("Summary statistics hold one trait. Give --pheno-name one name for it.")
     with open_run("loci", options, source.paths if source else ()) as run:
+        warn_unused(options, _OF_FAMILIES, "on summary statistics, which have no families")
         annotation = Annotation(options, options.autosome_num, threads)
         hits, build, genotypes, people = read_hits(file, options, threads), options.build or file.build, None, None
         if source is None:
             if hits.height and not (hits["place"] > 0).any():
                 raise InputError(f"{file.name} has no positions. Give genotypes with the same IDs, as with --bfile.")
+            warn_unused(options, ("keep", "remove", "update_sex", "clump_r2", "clump_p2"), "without genotypes")
             logger.warning("No genotypes are given, so loci are grouped by distance and not by LD. Add --bfile.")
         else:
             genotypes = HitGenotypes(source, options.autosome_num, threads)

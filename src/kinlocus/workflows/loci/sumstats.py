@@ -31,7 +31,7 @@ def read_hits(file: SumstatsFile, options: LociOptions, threads: int) -> pl.Data
             extras=["p"], narrow=lambda rows: rows.filter(is_hit(p, -pl.col("neg_log10_p"))), threads=threads
         )
     else:
-        read = file.read_significant(p, also=_is_landmark if has_annotation(options) else None)
+        read = file.read_significant(p, also=(lambda ids, _: is_landmark(ids)) if has_annotation(options) else None)
     hits = read.rows.select(
         "place",
         *NAMES,
@@ -55,10 +55,6 @@ def read_hits(file: SumstatsFile, options: LociOptions, threads: int) -> pl.Data
             how="diagonal",
         )
     return hits.unique(maintain_order=True)
-
-
-def _is_landmark(ids: pl.Series, places: np.ndarray) -> np.ndarray:
-    return is_landmark(ids)
 
 
 def match_panel(
