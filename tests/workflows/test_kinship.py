@@ -181,7 +181,7 @@ def test_thinning_does_not_depend_on_threads(mixed):
     assert (one.relationship != two.relationship).nnz == 0
 
 
-def test_neither_a_large_family_nor_a_stretch_of_ld_is_ancestry(tmp_path):
+def test_neither_a_large_family_nor_long_range_ld_is_ancestry(tmp_path):
     random = np.random.default_rng(2)
     frequency = random.uniform(0.1, 0.9, (12_000, 1))
     dosages = random.binomial(2, frequency, (12_000, 400))
@@ -255,3 +255,40 @@ def test_pedigrees_that_would_give_other_families(tmp_path, text, message):
     (tmp_path / "tree").write_text(text)
     with pytest.raises(InputError, match=message):
         kinlocus.kinship(pedigree=tmp_path / "tree")
+
+
+def two_populations(random, variants):
+    """100 and 60 strangers, and last a child of the first two."""
+    frequency = random.uniform(0.1, 0.9, (variants, 1))
+    drifted = [random.beta(6 * frequency, 6 * (1 - frequency)) for _ in range(2)]
+    strangers = np.hstack(
+        [random.binomial(2, drifted[0], (variants, 100)), random.binomial(2, drifted[1], (variants, 60))]
+    )
+    return np.column_stack([strangers, random.binomial(1, strangers[:, :2] / 2).sum(axis=1)]).astype(float)
+
+
+@pytest.mark.parametrize("method", ["grm", "ibs"])
+def test_shared_ancestry_is_not_listed_as_relatives(tmp_path, method):
+    bfile = save_dosages(tmp_path / "two", two_populations(np.random.default_rng(6), 10_000))
+    result = kinlocus.kinship(bfile=bfile, method=method)
+    listed = result.relatives.sort("IID1")
+    assert listed.select("IID1", "IID2", "degree").rows() == [("p0", "p160", "first"), ("p1", "p160", "first")]
+    assert listed["value"].to_list() == result.relationship[160, :2].tolist()
+
+
+def test_sharing_an_inversion_makes_nobody_a_relative(tmp_path):
+    random = np.random.default_rng(7)
+    dosages = random.binomial(2, random.uniform(0.1, 0.9, (12_000, 1)), (12_000, 200))
+    dosages[1000:1500] = np.where(random.random((500, 200)) < 0.9, random.binomial(2, 0.2, 200), dosages[1000:1500])
+    facts = kinlocus.kinship(bfile=save_dosages(tmp_path / "inversion", dosages), method="sparse").facts
+    assert (facts["related_pairs"], facts["cutoff"]) == (0, 0.05)
+
+
+def test_merged_arrays_are_compared_on_their_shared_variants(tmp_path):
+    random = np.random.default_rng(8)
+    dosages, on_array = two_populations(random, 30_000), random.choice(3, 30_000, p=[0.4, 0.4, 0.2])
+    dosages[on_array[:, None] == np.arange(161) % 2] = np.nan
+    result = kinlocus.kinship(bfile=save_dosages(tmp_path / "merged", dosages), method="sparse", sparse_variants=8000)
+    assert result.facts["components"] == 1
+    assert result.facts["noise_sd"] < 0.017  # With a fifth of the sample shared, it would be 0.025.
+    assert result.relatives["value"].to_list() == pytest.approx([0.5, 0.5], abs=0.06)

@@ -5,6 +5,7 @@ PC-Relate, each variant is then regressed on the components.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +25,7 @@ _FEWEST_UNRELATED = 20
 _REPLICATION_Z = 5.0
 _FEWEST_PEOPLE_OF_A_COMPONENT = 5
 _HIGH_LEVERAGE = 0.01
+_PEOPLE_FOR_CHECKS, _LD_WINDOW, _HIGHEST_LD_SCORE = 400, 256, 8.0
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,32 @@ class Ancestry:
     sample: VariantSample
 
     def residuals(self, people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Dosages less what ancestry predicts, and their SDs, as [people, variants] with 0 where missing."""
-        return residuals(self.sample.packed[people], _design(self.scores[people]), self.coefficients)
+        """Dosages less what ancestry predicts, and their SDs, as [people, variants] with 0 where missing.
+
+        Both are shrunk in regions of long-range LD.
+        """
+        parts = residuals(self.sample.packed[people], _design(self.scores[people]), self.coefficients)
+        columns, factors = self._long_range_ld
+        for part in parts:
+            part[:, columns] *= factors
+        return parts
+
+    @cached_property
+    def _long_range_ld(self) -> tuple[np.ndarray, np.ndarray]:
+        """The variants in LD with far more of their neighbours than is usual, and a factor for each.
+
+        At full weight, an inversion or a densely typed MHC makes relatives of all who share a haplotype.
+        """
+        people = self.unrelated[:_PEOPLE_FOR_CHECKS]
+        left = residuals(self.sample.packed[people], _design(self.scores[people]), self.coefficients)[0]
+        left -= left.mean(axis=0)
+        left /= np.sqrt(np.einsum("pv,pv->v", left, left)) + np.float32(1e-3)
+        windows = np.split(left, left.shape[1] // _LD_WINDOW, axis=1)
+        scores = np.concatenate([np.square(window.T @ window).sum(axis=0) for window in windows])
+        scores = scores[: self.sample.count] - _LD_WINDOW / len(people)
+        highest = max(_HIGHEST_LD_SCORE, 4 * float(np.median(scores)))
+        columns = np.flatnonzero(scores > highest)
+        return columns, np.sqrt(highest / 4 / scores[columns])
 
 
 def chunks(people: np.ndarray, size: int = 16) -> list[np.ndarray]:
@@ -52,15 +78,17 @@ def _design(scores: np.ndarray) -> np.ndarray:
 def fit_ancestry(sample: VariantSample, pool: np.ndarray, components: int | None, threads: int) -> Ancestry:
     """`pool` are the rows of the sample that the fit may use, in random order. Everybody in the sample is scored."""
     reference = pool[:REFERENCE_PEOPLE]
-    halves, relationship = _reference_matrices(sample, reference, threads)
-    related = relationship > max(_FOURTH_DEGREE, 5 / np.sqrt(sample.count))
+    # A batch that lacks the same variants would get components of its own, and scores on another scale.
+    shared = sample.well_called(reference[:_PEOPLE_FOR_CHECKS])
+    halves, relationship = _reference_matrices(shared, reference, threads)
+    related = relationship > max(_FOURTH_DEGREE, 5 / np.sqrt(shared.count))
     np.fill_diagonal(related, False)
     chosen = _unrelated(related)
     if len(chosen) < _FEWEST_UNRELATED:
         chosen, components = np.arange(len(reference)), components or 0
     first, second = (_without_diagonal(half[np.ix_(chosen, chosen)]) for half in halves)
     values, vectors = _components(first, second, components)
-    scores = _project(sample, reference[chosen], vectors, threads)
+    scores = _project(shared, reference[chosen], vectors, threads)
 
     # A family counts about as much as its founders, so that it cannot pull the frequencies toward itself.
     weights = 1 / (1 + np.sum(np.minimum(relationship, 1), axis=1, where=related))
@@ -93,7 +121,7 @@ def _reference_matrices(sample: VariantSample, people: np.ndarray, threads: int)
         heterozygosity[rows] = (present & (np.abs(values - one_copy) < 0.1)) @ (1 / variance) / called[rows]
 
     list(ordered_map(fill, chunks(np.arange(len(people))), threads))
-    middle = sample.count // 2
+    middle = sample.middle
     halves = list(ordered_map(lambda half: half @ half.T, (scaled[:, :middle], scaled[:, middle:]), threads))
     own = (halves[0].diagonal() + halves[1].diagonal()) / called
     for half in halves:
@@ -124,7 +152,7 @@ def _components(first: np.ndarray, second: np.ndarray, count: int | None) -> tup
     """Eigenvalues and vectors of the GRM, from those of its two halves.
 
     A component is real if one half of the genome finds it and the other confirms it. Noise is not confirmed, and
-    nor is a long stretch of LD.
+    nor is a region of long-range LD.
     """
     both = (first + second) / 2
     if count is not None:

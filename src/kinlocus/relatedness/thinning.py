@@ -1,7 +1,7 @@
 """An even sample of informative variants, drawn in one pass and held by person."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -9,6 +9,8 @@ import polars as pl
 from kinlocus.kernels.kinship import by_person, residuals
 
 VARIANT_MULTIPLE = 1024
+_WELL_CALLED, _ENOUGH_FOR_ANCESTRY = 0.95, 0.9
+"""Call rates."""
 
 
 def variant_lots(variants: pl.DataFrame, seed: int) -> np.ndarray:
@@ -24,9 +26,12 @@ def variant_lots(variants: pl.DataFrame, seed: int) -> np.ndarray:
     return (state >> np.uint64(11)) / 2.0**53
 
 
-def priorities(lots: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """Lowest first, and never below the lot. A variant's chance grows with its heterozygosity, as its use does."""
-    return lots / (mean * (2 - mean))
+def priorities(lots: np.ndarray, mean: np.ndarray, call_rates: np.ndarray) -> np.ndarray:
+    """Lowest first, and never below the lot. A variant's chance grows with its heterozygosity, as its use does.
+
+    It falls steeply with missing calls: where arrays were merged, only their shared variants compare everybody.
+    """
+    return lots / (mean * (2 - mean) * np.minimum(call_rates / _WELL_CALLED, 1) ** 8)
 
 
 @dataclass(frozen=True)
@@ -36,10 +41,28 @@ class VariantSample:
     mean: np.ndarray
     """Each variant's mean dosage, padded like the calls."""
     count: int
+    used: np.ndarray | None = None
+    """If set, a flag for each of the `count` variants that `centred` does not give as missing."""
 
     def centred(self, people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Dosages less their mean, and their SDs, as [people, variants] with 0 where missing."""
-        return residuals(self.packed[people], np.ones((len(people), 1), np.float32), self.mean[None])
+        parts = residuals(self.packed[people], np.ones((len(people), 1), np.float32), self.mean[None])
+        if self.used is not None:
+            for part in parts:
+                part *= self.used
+        return parts
+
+    @property
+    def middle(self) -> int:
+        """The column that parts the variants into halves."""
+        return self.count // 2 if self.used is None else int(np.flatnonzero(self.used)[self.count // 2])
+
+    def well_called(self, people: np.ndarray) -> "VariantSample":
+        """Without the variants that many of these people lack, if enough others are left."""
+        calls = np.sum([np.count_nonzero(self.centred(some)[1], axis=0) for some in np.array_split(people, 8)], axis=0)
+        used = calls >= _ENOUGH_FOR_ANCESTRY * np.quantile(calls[: self.count], 0.95)
+        count = int(used.sum())
+        return replace(self, used=used, count=count) if min(5000, self.count / 8) <= count < self.count else self
 
 
 class Reservoir:
@@ -65,7 +88,7 @@ class Reservoir:
         if labels.height == self._size:
             self.threshold = labels["priority"][-1]
         labels = labels.sort("chromosome", "position", "row")
-        self._rows = [self._rows[row] for row in labels["row"]]
+        self._rows = [self._rows[row] for row in labels["row"].to_list()]
         self._labels = [labels.drop("row")]
         return labels
 

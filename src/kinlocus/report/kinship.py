@@ -68,7 +68,8 @@ def _cautions(method: str, facts: dict[str, Any], *, has_components: bool) -> li
             "when it is given this matrix."
         ] * bool(facts["components"])
     families = ", and its components may pick out families" * has_components
-    return [f"Shared ancestry counts as relatedness in this matrix{families}."]
+    listed = " It was removed before relatives were listed." * bool(facts.get("components_removed_for_relatives"))
+    return [f"Shared ancestry counts as relatedness in this matrix{families}.{listed}"]
 
 
 def _methods(method: str, people: int, facts: dict[str, Any], settings: dict[str, Any], *, has_components: bool) -> str:
@@ -90,14 +91,18 @@ def _methods(method: str, people: int, facts: dict[str, Any], settings: dict[str
             * bool(facts["components"]),
             f"Values under {facts['cutoff']:.3g} were set to zero.",
         )
+    count = facts.get("components_removed_for_relatives", 0)
+    degrees = f"Relatives were found after regressing variants on {counted(count, 'principal component')} of ancestry."
     if method == "ibs":
-        derived = "Degrees of relationship" + " and principal components" * has_components
-        return (
-            f"We computed identity by state {cite('plink')} between {source}. {derived} came from the centred matrix."
+        return paragraph(
+            f"We computed identity by state {cite('plink')} between {source}.",
+            "Principal components came from the centred matrix." * has_components,
+            degrees if count else "Degrees of relationship came from the centred matrix.",
         )
     return paragraph(
         f"We computed the genomic relationship matrix {cite('gcta')} of {source}.",
         "Principal components were its leading eigenvectors." * has_components,
+        degrees * bool(count),
     )
 
 

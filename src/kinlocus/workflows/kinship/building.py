@@ -15,12 +15,13 @@ from kinlocus.io.chromosomes import HUMAN_AUTOSOMES
 from kinlocus.io.genotypes.selection import VariantFilter
 from kinlocus.io.genotypes.source import Block, GenotypeSource, Part, Wanted
 from kinlocus.kernels.device import require_gpu_memory
-from kinlocus.kernels.packed import DOSAGE_OF_CODE, AlleleCounts, PeopleSubset, count_alleles, decode, pack
+from kinlocus.kernels.packed import DOSAGE_OF_CODE, AlleleCounts, PeopleSubset, count_alleles, decode
 from kinlocus.options.genotypes import VariantFilterOptions
 from kinlocus.parallel import ordered_map
 from kinlocus.progress import track
 from kinlocus.relatedness.dense import Products, grm_features
 from kinlocus.relatedness.memory import require_dense_memory, require_memory
+from kinlocus.workflows.kinship.sampling import VariantSampler
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +47,8 @@ class KinshipVariants:
         device: str = "cpu",
     ) -> None:
         self.source, self.device = source, device
+        self.sampler: VariantSampler | None = None
+        """If set, it draws its sample during a pass that is made for something else."""
         self.people = PeopleSubset(people, source.people.height)
         self._filter = VariantFilter(options)
         self._maf = options.maf or 0
@@ -63,16 +66,22 @@ class KinshipVariants:
             advance(variants.height)
             return flags & also(variants) if also else flags
 
-        def load(part: Part) -> list[Result]:
+        def load(part: Part) -> tuple[Result, Any] | None:
             block = part.load()
             counts = count_alleles(block.genotypes, self.people)
             passes = self._filter.skip_codes(block, counts, self.people) == 0
+            if not passes.any():
+                return None
+            block = block.filter(passes)
             kept = AlleleCounts(counts.called[passes], counts.mean[passes], counts.variance[passes])
-            return [work(block.filter(passes), kept)] if passes.any() else []
+            chosen = self.sampler.choose(block, kept) if self.sampler else None
+            return work(block, kept), chosen
 
         with track("Reading variants for kinship", self.source.variant_count) as advance:
-            for results in ordered_map(load, self.source.parts(size, wanted), threads):
-                yield from results
+            for result, chosen in filter(None, ordered_map(load, self.source.parts(size, wanted), threads)):
+                if self.sampler:
+                    self.sampler.reservoir.offer(*chosen)
+                yield result
 
     def check_count(self, count: int, fewest: int) -> None:
         described = f"{count:,} autosomal variants have a minor allele frequency of {self._maf:g} or more"
@@ -213,7 +222,12 @@ def build_sparse(
         "Build it with kinlocus kinship and fewer --sparse-variants, or give KING's table of relatives with --grm.",
     )
     with threadpool_limits(1):
-        sample = _sample_variants(variants, held, most_variants, threads, seed)
+        sampler = VariantSampler(variants.people, held, most_variants, seed)
+        size = int(np.clip(80_000_000 // variants.source.people.height, 64, 8192))
+        for chosen in variants.map(sampler.choose, size, threads, sampler.wanted):
+            sampler.reservoir.offer(*chosen)
+        variants.check_count(len(sampler.reservoir), fewest=min(100, most_variants))
+        sample = sampler.finish()
         ancestry = fit_ancestry(sample, np.searchsorted(held, pool), components, threads)
         noise = Noise.measure(ancestry)
         if noise.is_diffuse(sample.count):
@@ -239,31 +253,3 @@ def build_sparse(
     )
     facts = {"variants": sample.count, "components": removed, "cutoff": cutoff, "related_pairs": pairs}
     return SparseKinship(matrix, ancestry.scores[rows], ancestry.eigenvalues, facts | {"noise_sd": noise.sd})
-
-
-def _sample_variants(variants: KinshipVariants, held: np.ndarray, most: int, threads: int, seed: int) -> Any:
-    from kinlocus.relatedness.thinning import Reservoir, priorities, variant_lots
-
-    in_file = variants.source.people.height
-    subset = PeopleSubset(held, in_file)
-    whole_rows = len(held) > 0.7 * in_file  # cheaper than packing them again
-    reservoir = Reservoir(most)
-
-    def work(block: Block, counts: AlleleCounts) -> tuple[pl.DataFrame, np.ndarray]:
-        priority = priorities(variant_lots(block.variants, seed), counts.mean)
-        labels = block.variants.select(pl.col("chromosome").cast(pl.String), "position")
-        kept = priority <= reservoir.threshold
-        rows = block.genotypes[kept]
-        if rows.dtype != np.uint8:
-            rows = pack(np.rint(rows if whole_rows else decode(rows, subset)))
-        elif not whole_rows:
-            rows = pack(decode(rows, subset))
-        return labels.with_columns(mean=counts.mean, priority=priority).filter(kept), rows
-
-    size = int(np.clip(80_000_000 // in_file, 64, 8192))
-    for labels, rows in variants.map(
-        work, size, threads, lambda table: variant_lots(table, seed) <= reservoir.threshold
-    ):
-        reservoir.offer(labels, rows)
-    variants.check_count(len(reservoir), fewest=min(100, most))
-    return reservoir.finish(held if whole_rows else np.arange(len(held)))

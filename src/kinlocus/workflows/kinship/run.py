@@ -18,14 +18,16 @@ from kinlocus.kernels.device import require_device
 from kinlocus.kernels.symmetric import mirror_lower
 from kinlocus.options.genotypes import GENOTYPE_SOURCES, VariantFilterOptions
 from kinlocus.options.kinship import BuildKinshipOptions
+from kinlocus.options.unused import warn_unused
 from kinlocus.parallel import thread_count
 from kinlocus.relatedness.dense import double_centre, grm_features, ibs_features, top_eigenvectors
-from kinlocus.relatedness.repair import close_pairs
 from kinlocus.report.charts import Plots
-from kinlocus.report.kinship import DEGREES, kinship_plots, write_kinship_report
+from kinlocus.report.kinship import kinship_plots, write_kinship_report
 from kinlocus.workflows.api.command import command
 from kinlocus.workflows.api.result import Result
 from kinlocus.workflows.kinship.building import MOST_PEOPLE_FOR_DENSE, KinshipVariants, build_sparse, sum_products
+from kinlocus.workflows.kinship.relatives import list_relatives, without_ancestry
+from kinlocus.workflows.kinship.sampling import VariantSampler
 from kinlocus.workflows.model.relatedness import report_duplicates
 
 logger = logging.getLogger(__name__)
@@ -33,6 +35,8 @@ logger = logging.getLogger(__name__)
 PREFIX = "kinship"
 _USUAL_COMPONENTS = 10
 _FEWEST_PEOPLE_FOR_SPARSE = 20
+_FEWEST_VARIANTS_FOR_ANCESTRY, _VARIANTS_FOR_THIRD_DEGREE = 1000, 16_384
+_VARIANT_FILTERS = ("maf", "geno", "extract", "exclude", "chr")
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,13 +92,12 @@ def kinship(options: BuildKinshipOptions) -> KinshipResult:
     with open_run("kinship", options, source.paths if source else []) as run:
         if source is None or options.pedigree is not None or options.method == "pedigree":
             result = _from_pedigree(options, source)
+            comparable = result.relationship
         else:
-            result = _from_genotypes(options, source)
-        comparable = result.relationship
-        if result.method == "ibs":
-            comparable = double_centre(comparable)
+            result, comparable = _from_genotypes(options, source)
         result.facts.update(report_duplicates(comparable, result.people["iid"]))
-        result = replace(result, relatives=_relatives(result, comparable), prefix=run.path and run.path / PREFIX)
+        relatives = list_relatives(result.people, result.relationship, comparable)
+        result = replace(result, relatives=relatives, prefix=run.path and run.path / PREFIX)
         if run.path is not None:
             _write(run, result)
     return result
@@ -123,6 +126,7 @@ def _from_pedigree(options: BuildKinshipOptions, source: GenotypeSource | None) 
     from kinlocus.io.pedigree import parent_indices, read_pedigree
     from kinlocus.relatedness.pedigree import pedigree_relationship
 
+    warn_unused(options, (*_VARIANT_FILTERS, "sparse_variants"), "on a pedigree's kinship")
     if source is not None and options.pedigree is None:
         people, name = source.people, "The genotypes' sample file"
     else:
@@ -132,14 +136,15 @@ def _from_pedigree(options: BuildKinshipOptions, source: GenotypeSource | None) 
     return KinshipResult("pedigree", people[chosen], matrix, {"related_pairs": (matrix.nnz - len(chosen)) // 2})
 
 
-def _from_genotypes(options: BuildKinshipOptions, source: GenotypeSource) -> KinshipResult:
+def _from_genotypes(options: BuildKinshipOptions, source: GenotypeSource) -> tuple[KinshipResult, Any]:
+    """The result, and the matrix to find relatives in."""
     chosen = select_people(source.people, options.keep, options.remove)
     people, threads = source.people[chosen], thread_count(options.threads)
     is_small = len(chosen) <= MOST_PEOPLE_FOR_DENSE and options.sparse_cutoff is None
     method = options.method or ("grm" if is_small else "sparse")
     if len(chosen) < (fewest := _FEWEST_PEOPLE_FOR_SPARSE if method == "sparse" else 2):
         raise InputError(f"--method {method} needs {fewest} or more people, and there are {len(chosen)}.")
-    filters = {name: getattr(options, name) for name in ("maf", "geno", "extract", "exclude", "chr")}
+    filters = {name: getattr(options, name) for name in _VARIANT_FILTERS}
     variants = KinshipVariants(source, chosen, VariantFilterOptions(mac=0, **filters), options.device)
     if method == "sparse":
         built = build_sparse(
@@ -152,13 +157,20 @@ def _from_genotypes(options: BuildKinshipOptions, source: GenotypeSource) -> Kin
             cutoff=options.sparse_cutoff,
         )
         components = _components(people, built.scores)
-        return KinshipResult(method, people, built.matrix, built.facts, components, built.eigenvalues)
+        return KinshipResult(method, people, built.matrix, built.facts, components, built.eigenvalues), built.matrix
 
+    if len(chosen) >= _FEWEST_PEOPLE_FOR_SPARSE:
+        most = min(options.sparse_variants, _VARIANTS_FOR_THIRD_DEGREE)
+        variants.sampler = VariantSampler(variants.people, chosen, most, options.seed)
     matrix, counts, total = _dense(variants, method, threads)
+    comparable, facts = double_centre(matrix) if method == "ibs" else matrix, {"variants": total}
     count = min(_USUAL_COMPONENTS if options.pca is None else options.pca, len(chosen) - 1)
     with threadpool_limits(threads):
-        values, vectors = top_eigenvectors(double_centre(matrix) if method == "ibs" else matrix, count)
-    return KinshipResult(method, people, matrix, {"variants": total}, _components(people, vectors), values, counts)
+        values, vectors = top_eigenvectors(comparable, count)
+    if variants.sampler and total >= _FEWEST_VARIANTS_FOR_ANCESTRY:
+        comparable, removed = without_ancestry(comparable, variants.sampler, options.seed, threads)
+        facts["components_removed_for_relatives"] = removed
+    return KinshipResult(method, people, matrix, facts, _components(people, vectors), values, counts), comparable
 
 
 def _dense(variants: KinshipVariants, method: str, threads: int) -> tuple[np.ndarray, np.ndarray, int]:
@@ -180,16 +192,6 @@ def _dense(variants: KinshipVariants, method: str, threads: int) -> tuple[np.nda
 def _components(people: pl.DataFrame, scores: np.ndarray) -> pl.DataFrame | None:
     columns = {f"PC{number}": column.astype(np.float32) for number, column in enumerate(scores.T, 1)}
     return gcta_ids(people).with_columns(**columns) if columns else None
-
-
-def _relatives(result: KinshipResult, comparable: Any) -> pl.DataFrame:
-    rows, columns, correlations = close_pairs(comparable, min(DEGREES.values()))
-    ids = gcta_ids(result.people)
-    degree = np.sum(correlations[:, None] < np.array(list(DEGREES.values()))[:-1], axis=1)
-    sides = [ids[side].rename({"FID": f"FID{at}", "IID": f"IID{at}"}) for at, side in ((1, columns), (2, rows))]
-    values = np.asarray(result.relationship[rows, columns], dtype=np.float32) if len(rows) else np.empty(0)
-    table = sides[0].hstack(sides[1]).with_columns(value=values, degree=pl.Series(list(DEGREES)).gather(degree))
-    return table.sort("value", descending=True, maintain_order=True)
 
 
 def _write(run: RunFolder, result: KinshipResult) -> None:
