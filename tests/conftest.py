@@ -11,6 +11,10 @@ settings.register_profile("kinlocus", derandomize=True, deadline=None, database=
 settings.load_profile("kinlocus")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run the tests of --device gpu on a real card")
+
+
 class Outcome(NamedTuple):
     code: int
     stdout: str

@@ -1,4 +1,4 @@
-"""`--device gpu`, with JAX's processor backend standing in for the card."""
+"""`--device gpu`. JAX's processor backend stands in for the card, unless pytest is given `--gpu`."""
 
 import os
 import subprocess
@@ -26,8 +26,9 @@ LOGS = ["log10_p_value", "log10_tail_probability", "log10_bf"]
 
 
 @pytest.fixture(autouse=True)
-def stand_in(monkeypatch):
-    monkeypatch.setattr(device, "find_gpu", lambda: jax.devices("cpu")[0])
+def stand_in(monkeypatch, pytestconfig):
+    if not pytestconfig.getoption("gpu"):
+        monkeypatch.setattr(device, "find_gpu", lambda: jax.devices("cpu")[0])
     # Small batches are quicker here, and make these few variants span several of each size.
     monkeypatch.setattr(device_sums, "_MOST_VARIANTS", 128)
     monkeypatch.setattr(device_kinship, "_MOST_ROWS", 256)
