@@ -17,6 +17,10 @@ from measure import KINLOCUS, run_cases, timed
 DEVICES = ("cpu", "gpu")
 
 
+def read(path: Path) -> pl.DataFrame:
+    return pl.read_csv(path, separator="\t", null_values=["NA", "#NA"], infer_schema_length=10_000)
+
+
 def on_both(folder: Path, *command: object) -> list[Path]:
     """The two runs' folders."""
     outs, peer = [folder / f"{command[0]}-{device}" for device in DEVICES], None
@@ -32,9 +36,7 @@ def model(folder: Path) -> list[object]:
 
 
 def differences(outs: list[Path], table: str) -> None:
-    first, second = (
-        pl.read_csv(out / table, separator="\t", null_values=["NA", "#NA"], infer_schema_length=10_000) for out in outs
-    )
+    first, second = (read(out / table) for out in outs)
     gaps = ((first["posterior_mean"] - second["posterior_mean"]) / first["posterior_sd"]).abs()
     print(f"  Posterior means differ by {gaps.median():.1e} SD, and at most {gaps.max():.1e}")
 
@@ -65,9 +67,7 @@ def sampler(count: int, work: Path) -> None:
     if not (folder / "scan").exists():
         timed([*KINLOCUS, "kinship", "--bfile", folder / "cohort", "--out", folder / "dense"])
         timed([*KINLOCUS, "gwas", *model(folder), "--grm", folder / "dense", "--out", folder / "scan"])
-    scanned = pl.read_csv(
-        folder / "scan" / "stage.tsv.gz", separator="\t", null_values=["NA", "#NA"], infer_schema_length=10_000
-    )
+    scanned = read(folder / "scan" / "stage.tsv.gz")
     largest_p = scanned["p_value"].drop_nulls().sort()[count - 1]
     differences(on_both(folder, "mcmc", folder / "scan", "--p", largest_p), "stage.tsv")
 

@@ -59,7 +59,7 @@ def sibships(sizes, variants, seed, sigma=1.2, frequencies=(0.03, 0.5), effect=0
         "case": (latent > np.quantile(latent, 1 - prevalence)).astype(int),
         "score": eta + rng.normal(0, 1.8, people),
     }
-    kinship = sparse.block_diag([(1 + np.eye(size)) / 2 for size in sizes], "csr")
+    kinship = sparse.block_diag([sparse.coo_array((1 + np.eye(size)) / 2) for size in sizes], "csr")
     return Families(traits, covariates, kinship if as_sparse else kinship.toarray(), genotypes)
 
 

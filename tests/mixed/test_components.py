@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import sparse, special
+from scipy.linalg import block_diag
 from visit_study import simulate_visits
 
 from kinlocus.errors import InputError
@@ -61,7 +62,7 @@ def test_the_fit_is_the_dense_model_at_its_mode(names):
     exact, precision = np.linalg.inv(total)[np.ix_(null.order, null.order)], null.fit.precision
     assert np.allclose(precision @ np.eye(len(response)), exact, atol=1e-8)
     # The scan reads the entries themselves.
-    entries = sparse.block_diag([block for batch in precision.blocks.batches for block in batch]).toarray()
+    entries = block_diag(*(block for batch in precision.blocks.batches for block in batch))
     assert np.allclose(entries - precision.low_rank @ precision.low_rank.T, exact, atol=1e-8)
 
 

@@ -77,7 +77,9 @@ def clones(seed, people, size, likeness, shares):
     covariates = rng.standard_t(2, (people, 2))
     liability = genetic + covariates[:, 0] + rng.logistic(size=people)
     levels = np.searchsorted(np.quantile(liability, shares), liability)
-    return fit_null(levels, covariates, sparse.block_diag([block] * (people // size)), quantitative=False)
+    return fit_null(
+        levels, covariates, sparse.block_diag([sparse.coo_array(block)] * (people // size)), quantitative=False
+    )
 
 
 @pytest.mark.parametrize(("size", "shares"), [(50, [0.5]), (12, [0.1, 0.5, 0.9]), (5, [0.97])])

@@ -82,3 +82,13 @@ def test_the_chi_square_tail_near_and_far():
 def test_genomic_inflation(count):
     z = np.random.default_rng(count).normal(size=count)
     assert genomic_inflation(z) == pytest.approx(np.median(z**2) / stats.chi2.median(1))
+
+
+def test_reml_finds_the_highest_of_two_peaks():
+    """Three large studies nearly agree, and two small ones lie far from them. The lower peak is near 9."""
+    y, errors = np.array([[48.4, -61.0, -6.5, -2.2, -0.7], [27.2, 16.3, 2.1, 1.7, 1.5]])[:, :, None]
+    grid = np.linspace(0, 2000, 20_001)
+    w = 1 / (errors**2 + grid)
+    deviance = np.log(w.sum(0)) - np.log(w).sum(0) + (w * (y - (w * y).sum(0) / w.sum(0)) ** 2).sum(0)
+    between = pool_random(y / errors, errors, pool(y / errors, errors), reml=True)[1]
+    assert between[0] == pytest.approx(grid[deviance.argmin()], abs=0.1)

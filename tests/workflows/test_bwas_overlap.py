@@ -140,3 +140,28 @@ def test_the_heritability_filter_keeps_what_ldsc_finds_heritable(biobank, tmp_pa
     assert "2 of 2 traits are done" in cli(*command).stderr
     assert cli(*command, "--h2-p", 1, "--overwrite").code == 0
     assert read(tmp_path / "library" / "traits.tsv")["status"].to_list() == ["ok", "ok"]
+
+
+@pytest.mark.parametrize("columns", ["beta standard_error effect_allele_frequency", "beta standard_error", "z n"])
+def test_sample_sizes_that_vary_alike_in_both_gwas_are_no_overlap(two_arrays, columns):
+    library, outcome = two_arrays
+    found = rows(library, outcome.select("variant_id", "effect_allele", "other_allele", *columns.split()))
+    assert found["overlap"].to_list() == ["none found"]
+    assert abs(found["overlap_intercept"][0]) < 2.5 * found["overlap_intercept_se"][0] < 0.2
+
+
+@pytest.fixture(scope="module")
+def two_arrays():
+    """Two GWAS of different people, with much genetics in common. Both have a third of the variants in a tenth of N."""
+    sizes = {"training_n": 50_000, "outcome_n": 50_000, "variants": 16_000, "traits": 1}
+    data = kinlocus.simulate_biobank(ld=0.8, linked=1, effect=0.3, locus_effect=0, outcome_heritability=0, **sizes)
+    rng = np.random.default_rng(0)
+    share = np.where(rng.random(16_000) < 1 / 3, 0.1, 1)
+
+    def thinned(table):
+        z = np.sqrt(share) * (table["beta"] / table["standard_error"]).to_numpy()
+        z, error = z + np.sqrt(1 - share) * rng.normal(size=len(z)), table["standard_error"].to_numpy() / np.sqrt(share)
+        return table.drop("p_value").with_columns(z=z, beta=z * error, standard_error=error, n=50_000 * share)
+
+    training = {trait: thinned(table) for trait, table in data.manifest.items()}
+    return kinlocus.library_build(manifest=training, genotypes=data.genotypes), thinned(data.outcome)

@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 import pytest
-from score_study import Study, flip, read, save
+from scipy.special import ndtri
+from score_study import Study, flip, read, save, swap
 
 import kinlocus
 from kinlocus.errors import InputError
@@ -32,9 +33,10 @@ def scanned(library, sumstats, **options):
     [
         GWAS.drop("p").with_columns(log10p=GWAS["p"].log10()),
         GWAS.drop("se").with_columns(p=0.0, log10p=-GWAS["p"].log10()),
+        GWAS.drop("se", "p").with_columns(log10p=-GWAS["p"].log10() * np.sign(Z)),
         GWAS.with_columns(pl.col("eaf") * 100),
     ],
-    ids=["log10 P", "P of 0 beside its logarithm", "percentages"],
+    ids=["log10 P", "P of 0 beside its logarithm", "signed log10 P", "percentages"],
 )
 def test_other_notations_give_the_same_results(library, table):
     assert scanned(library, table)["z"].to_list() == pytest.approx(STUDY.z(WEIGHTS, Z))
@@ -43,16 +45,48 @@ def test_other_notations_give_the_same_results(library, table):
     assert converted["effect_allele_frequency"].to_list() == pytest.approx(GWAS["eaf"].to_list())
 
 
-def test_a_signed_logarithm_of_p_is_refused(library):
-    with pytest.raises(InputError, match="effect's sign"):
-        scanned(library, GWAS.drop("p").with_columns(log10p=-GWAS["p"].log10() * np.sign(Z)))
+def test_a_sign_that_only_the_logarithm_of_p_has_is_refused(library):
+    table = GWAS.drop("p").with_columns(pl.col("beta").abs(), log10p=-GWAS["p"].log10() * np.sign(Z))
+    with pytest.raises(InputError, match="no effect is negative"):
+        scanned(library, table)
 
 
-def test_a_bound_on_p_keeps_the_strongest_rows(library):
-    bounded = pl.when(pl.col("p") < 1e-6).then(pl.lit("< 1e-06")).otherwise(pl.col("p").cast(pl.String))
-    limit = np.abs(Z[GWAS["p"].to_numpy() >= 1e-6]).max()
-    found = scanned(library, GWAS.drop("se").with_columns(p=bounded))
-    assert found["z"].to_list() == pytest.approx(STUDY.z(WEIGHTS, Z.clip(-limit, limit)))
+@pytest.mark.parametrize(
+    "table",
+    [
+        GWAS.with_columns(pl.col("beta").abs()),
+        GWAS.drop("beta", "se").with_columns(OR=GWAS["beta"].abs().exp()),
+        ONLY_Z.with_columns(pl.col("z").abs()),
+    ],
+    ids=["beta", "odds ratio", "z"],
+)
+def test_effects_without_a_sign_take_it_from_a_named_column(library, tmp_path, table):
+    path = save(table.with_columns(Direction=np.where(Z < 0, "-", "+")), tmp_path / "unsigned.tsv")
+    with pytest.raises(InputError, match="--direction-column Direction"):
+        scanned(library, path)
+    assert scanned(library, path, direction_column="Direction")["z"].to_list() == pytest.approx(STUDY.z(WEIGHTS, Z))
+
+
+def test_a_meta_analysis_told_for_the_raising_alleles_may_keep_its_directions(library):
+    table = swap(GWAS, pl.col("beta") < 0).with_columns(Direction=np.where(Z < 0, "--?", "+-+"))
+    assert scanned(library, table)["z"].to_list() == pytest.approx(STUDY.z(WEIGHTS, Z))
+
+
+@pytest.mark.parametrize("factor", [1, 100])
+def test_the_unit_of_frequencies_shows_among_rare_variants_and_missing_values(factor):
+    frequencies = np.where(np.arange(COUNT) % 20, 0.02, 1) * GWAS["eaf"].to_numpy()
+    known = np.arange(COUNT) % 3 > 0
+    found = kinlocus.sumstats(GWAS.with_columns(eaf=np.where(known, factor * frequencies, 99 if factor == 1 else 999)))
+    assert found.results["effect_allele_frequency"].to_list() == pytest.approx(frequencies[known])
+
+
+def test_a_bound_on_p_stands_for_its_own_z(library):
+    p = GWAS["p"].to_numpy()
+    bounds = np.select([p < 1e-6, (p > 0.01) & (p < 0.05)], [1e-6, 0.05], np.nan)
+    table = GWAS.with_columns(p=np.where(np.isnan(bounds), p.astype(str), np.char.add("< ", bounds.astype(str))))
+    z = np.where(np.isnan(bounds), Z, -ndtri(bounds / 2) * np.sign(Z))
+    assert scanned(library, table.drop("se"))["z"].to_list() == pytest.approx(STUDY.z(WEIGHTS, z))
+    assert scanned(library, table)["z"].to_list() == pytest.approx(STUDY.z(WEIGHTS, Z))
 
 
 def test_an_option_for_one_file_cannot_reverse_another(library):
@@ -89,9 +123,14 @@ def test_lifted_ids_name_the_new_places(tmp_path):
 
 
 def test_gwas_ssf_keeps_its_mitochondrial_variants(tmp_path):
-    table = GWAS[:4].with_columns(chromosome=pl.Series(["22", "X", "Y", "MT"]))
+    table = GWAS[:4].with_columns(chromosome=pl.Series(["22", "X", "Y", "MT"]), position=16_000)
     once = kinlocus.sumstats(table, out=tmp_path)
     assert kinlocus.sumstats(once.path).results["chromosome"].to_list() == [22, 23, 24, 25]
+
+
+def test_chromosome_25_beyond_the_mitochondrial_genome_is_plinks_part_of_x():
+    table = GWAS[:2].drop("position").with_columns(chromosome=25, base_pair_location=pl.Series([60_425, 16_000]))
+    assert kinlocus.sumstats(table).results["chromosome"].to_list() == [23, 25]
 
 
 def test_a_species_with_more_autosomes_matches_by_position():
@@ -122,6 +161,51 @@ def test_pooling_by_size_counts_cases_as_meta_does(library):
     assert pooled.sort("trait", descending=True)["z"].to_list() == pytest.approx(first["z"].to_list())
 
 
+def test_z_scores_of_a_disease_give_effects_that_do_not_depend_on_the_share_of_cases(library):
+    """Both are half the log odds ratio, whose variance is 4 / (effective N times the variant's)."""
+    log_odds = 0.01 * WEIGHTS[0]
+
+    def study(cases, controls):
+        z = log_odds * np.sqrt(cases * controls / (cases + controls) * STUDY.dosages.var(axis=1))
+        return ONLY_Z.with_columns(z=z, n_case=cases, n_control=controls)
+
+    found = kinlocus.bwas(library=library, sumstats=study(1000, 199_000), replication=study(5000, 5000))
+    expected = scanned(library, GWAS.drop("p").with_columns(beta=log_odds / 2))["effect"][0]
+    assert found.associations.filter(trait="a")["effect"].to_list() == pytest.approx([expected] * 2)
+    assert found.meta["cochran_q"].to_list() == pytest.approx([0, 0], abs=1e-9)
+
+
+def test_half_of_the_effective_n_is_not_taken_for_the_whole():
+    """The sizes of the PGC's GWAS of ADHD, whose cases and controls allow an effective N of up to 49,017."""
+    sizes = {"Nca": 19_099, "Nco": 34_194, "Neff": 22_842.0}
+    daner = GWAS.select(SNP="id", A1="effect_allele", A2="other_allele", OR=pl.col("beta").exp(), SE="se", **sizes)
+    daner = daner.with_columns(FRQ_A_19099=GWAS["eaf"], FRQ_U_34194=GWAS["eaf"])
+
+    def effective(table, **options):
+        return (
+            kinlocus.meta(sumstats=[OTHER.with_columns(Neff=1000), table], **options).results["n_effective"][0] - 1000
+        )
+
+    assert effective(daner) == effective(kinlocus.sumstats(daner)) == 45_684
+    assert effective(daner.with_columns(Neff=45_684)) == 45_684
+    with pytest.raises(InputError, match="rename it Neff_half"):
+        effective(GWAS.with_columns(**sizes))
+    assert effective(GWAS.with_columns(**sizes).rename({"Neff": "Neff_half"})) == 45_684
+    assert effective(GWAS.with_columns(**sizes), n_column="Neff") == 22_842
+
+
+def test_a_mapping_names_files_as_it_does_tables(library, tmp_path):
+    path = save(GWAS, tmp_path / "gwas.tsv")
+    named = {"a": str(path), "b": OTHER}
+    expected = kinlocus.library_build(manifest=named, **PANEL).weights
+    assert kinlocus.library_build(sumstats=named, **PANEL).weights.equals(expected)
+    assert scanned(library, named, out=tmp_path / "scan")["outcome"].unique().sort().to_list() == ["a", "b"]
+    assert kinlocus.mr(exposure={"a": path}, outcome=OTHER, **LOOSE, **PANEL).ivw["exposure"].to_list() == ["a"]
+    save(OTHER[1:], path)
+    with pytest.raises(InputError, match="different run"):
+        scanned(library, named, out=tmp_path / "scan")
+
+
 def test_a_replication_that_repeats_the_outcome_is_named(library, caplog):
     kinlocus.bwas(library=library, sumstats=GWAS, replication=OTHER)
     assert "share people" not in caplog.text
@@ -145,7 +229,7 @@ def test_instruments_from_z_scores_need_a_size(tmp_path):
         return kinlocus.bwas(library=built, sumstats=OTHER, mr_preset="paper").mr.estimates.row(0, named=True)
 
     assert "neither effects nor a sample size" in estimate()["status"]
-    alone = kinlocus.mr(exposure=path, outcome=OTHER, exposure_n=10_000, preset="paper", **panel).ivw["effect"][0]
+    alone = kinlocus.mr(exposure=path, outcome=OTHER, exposure_n=9600, preset="paper", **panel).ivw["effect"][0]
     assert estimate(n_cases=4000, n_controls=6000)["effect"] == pytest.approx(alone)
     assert alone == pytest.approx(0.2, abs=0.06)
 

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from kinlocus.io.table_source import path_if_any
+
 WHOLE_FILE_BYTES = 4 << 20
 _SAMPLES = 16
 _SAMPLE_BYTES = 64 << 10
@@ -37,7 +39,7 @@ def fingerprint_content(path: Path) -> dict[str, Any]:
 
 
 def paths_in(value: Any) -> Iterator[Path]:
-    if isinstance(value, Path):
+    if isinstance(value := path_if_any(value), Path):
         yield value
     elif isinstance(value, list | tuple):
         for item in value:

@@ -24,7 +24,7 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 @dataclass(frozen=True)
 class NamedTable:
-    """A table in memory, with what would be its file's name."""
+    """A table in memory with what would be its file's name, or a path with a name in place of its own."""
 
     name: str
     table: Any
@@ -34,6 +34,11 @@ class NamedTable:
 
 def is_path(source: object) -> bool:
     return isinstance(source, str | Path)
+
+
+def path_if_any(source: Any) -> Any:
+    """The file behind a name. Any other source passes unchanged."""
+    return source.table if isinstance(source, NamedTable) and is_path(source.table) else source
 
 
 def stored_form(path: Path) -> Path | bytes:

@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 MOST_STUDIES = 1000
+_GRID_STEP, _MOST_GRID_POINTS = 1.5, 200
 _FAR = 600.0  # exp of this still fits a float, and it exceeds half the most degrees of freedom
 
 
@@ -56,26 +57,46 @@ def _restricted(effects: np.ndarray, variances: np.ndarray, between: float) -> t
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def restricted_variance(effects: np.ndarray, variances: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """The REML variance between the studies of each column, climbing from `start`. An absent study is NaN."""
-    found, own_effects, own_variances = start.copy(), np.empty(len(effects)), np.empty(len(effects))
-    for at in range(len(start)):
+def _climb(effects: np.ndarray, variances: np.ndarray, between: float) -> tuple[float, float]:
+    """The nearest peak of the restricted likelihood: its height and its place."""
+    (likelihood, step), smallest = _restricted(effects, variances, between), variances.min()
+    for _ in range(500):
+        trial = max(between + step, 0.0)
+        if not abs(trial - between) > 1e-8 * (between + smallest):
+            break
+        tried, next_step = _restricted(effects, variances, trial)
+        if tried > likelihood:
+            between, likelihood, step = trial, tried, next_step
+        else:
+            step = (trial - between) / 2
+    return likelihood, between
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def restricted_variance(effects: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """The REML variance between the studies of each column. An absent study is NaN.
+
+    Studies of very different sizes can give the likelihood several peaks. Each shows as a rise after a fall, on a grid
+    that runs down from the most that the effects' spread allows.
+    """
+    found, own_effects, own_variances = np.zeros(effects.shape[1]), np.empty(len(effects)), np.empty(len(effects))
+    for at in range(len(found)):
         count = 0
         for study in range(len(effects)):
             own_effects[count], own_variances[count] = effects[study, at], variances[study, at]
             count += not math.isnan(effects[study, at] + variances[study, at])
         if count < 2:
             continue
-        ys, vs, between = own_effects[:count], own_variances[:count], start[at]
-        (likelihood, step), smallest = _restricted(ys, vs, between), vs.min()
-        for _ in range(500):
-            trial = max(between + step, 0.0)
-            if not abs(trial - between) > 1e-8 * (between + smallest):
+        ys, vs = own_effects[:count], own_variances[:count]
+        smallest, between, best, was_rising = vs.min(), float(ys.max() - ys.min()) ** 2, -math.inf, False
+        for _ in range(_MOST_GRID_POINTS):
+            between = max(float((between + smallest) / _GRID_STEP - smallest), 0.0)
+            is_rising = _restricted(ys, vs, between)[1] > 0
+            if (is_rising and not was_rising) or (between == 0 and not is_rising):
+                likelihood, peak = _climb(ys, vs, between)
+                if likelihood > best:
+                    best, found[at] = likelihood, peak
+            if between == 0:
                 break
-            tried, next_step = _restricted(ys, vs, trial)
-            if tried > likelihood:
-                between, likelihood, step = trial, tried, next_step
-            else:
-                step = (trial - between) / 2
-        found[at] = 0.0 if between > 0 and _restricted(ys, vs, 0.0)[0] > likelihood else between
+            was_rising = is_rising
     return found

@@ -133,7 +133,7 @@ def _choose_blocks(components: Sequence[Component]) -> tuple[list[int], np.ndarr
             before, after, levels = np.bincount(group), np.bincount(joined), component.level_count
             if levels <= _ALWAYS_COLUMNS or levels <= min(float(after @ after - before @ before) / rows, _MOST_COLUMNS):
                 continue
-            if after.max() > max(_LARGEST_JOINED_BLOCK, before.max()):
+            if after.max() > before.max(initial=_LARGEST_JOINED_BLOCK):
                 raise InputError(
                     f"The random intercept of {component.name} has {levels:,} levels and joins {after.max():,} rows "
                     f"into one block, where {_MOST_COLUMNS:,} levels or {_LARGEST_JOINED_BLOCK:,} rows are possible. "

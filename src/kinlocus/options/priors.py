@@ -30,6 +30,8 @@ class PriorColumnOptions:
     """Column of standard errors, of the log if the effect is a ratio."""
     prior_z_column: str | None = None
     """Column of signed z scores."""
+    prior_direction_column: str | None = None
+    """Column of + and -, for effects that have no sign."""
     prior_p_column: str | None = None
     """Column of P values."""
     prior_log10p_column: str | None = None

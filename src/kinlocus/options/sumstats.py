@@ -27,6 +27,8 @@ class ColumnOptions:
     """Column of standard errors, of the log if the effect is a ratio."""
     z_column: str | None = None
     """Column of signed z scores."""
+    direction_column: str | None = None
+    """Column of + and -, for effects that have no sign."""
     p_column: str | None = None
     """Column of P values."""
     log10p_column: str | None = None

@@ -56,14 +56,16 @@ def pool_random(z: np.ndarray, standard_error: np.ndarray, fixed: Pooled, *, rem
 
     `fixed` is the `pool` of the same studies, and the one to ask about heterogeneity.
     """
-    shares = np.square(fixed.z_weights)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        between = (fixed.q - fixed.studies + 1) * fixed.standard_error**2 / (1 - _column_products(shares, shares))
-    between, effects, variances = np.fmax(between, 0), z * standard_error, np.square(standard_error)
+    effects, variances = z * standard_error, np.square(standard_error)
     if reml:
         from kinlocus.kernels.meta import restricted_variance
 
-        between = restricted_variance(np.ascontiguousarray(effects), np.ascontiguousarray(variances), between)
+        between = restricted_variance(np.ascontiguousarray(effects), np.ascontiguousarray(variances))
+    else:
+        shares = np.square(fixed.z_weights)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            excess = (fixed.q - fixed.studies + 1) / (1 - _column_products(shares, shares))
+        between = np.fmax(excess * fixed.standard_error**2, 0)
     widened = np.sqrt(variances + between)
     return pool(effects / widened, widened), between
 

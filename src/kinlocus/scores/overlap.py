@@ -51,14 +51,16 @@ class Intercepts:
         return Intercepts(**{name: np.concatenate([own, last[name]])[traits] for name, own in vars(self).items()})
 
 
-def estimate_intercepts(pairs: Pairs, training: np.ndarray, outcome: np.ndarray, threads: int = 1) -> Intercepts:
-    """From the traits' stored contrasts and the outcome's own.
+def estimate_intercepts(
+    pairs: Pairs, training: np.ndarray, outcome: np.ndarray, weights: np.ndarray | None = None, threads: int = 1
+) -> Intercepts:
+    """From the traits' stored contrasts and the outcome's own, with its `Pairs.weights`.
 
     The mean product of a contrast is `intercept * noise + slope * ld`. Differences and sums give two such equations.
     """
     present = ~np.isnan(outcome[0])
     # The closer a pair's LD, the less genetics its difference has.
-    weighted = np.vstack([STEP * outcome, pairs.noise, pairs.ld]) * pairs.r**2
+    weighted = np.vstack([STEP * outcome, pairs.noise, pairs.ld]) * pairs.r**2 * (1 if weights is None else weights)
     columns = np.where(present, np.vstack([weighted, present]), 0).astype(np.float32)
     parts = np.array_split(training, -(-len(training) // _TRAITS_AT_ONCE))
     sums = np.hstack([*ordered_map(lambda part: contrast_sums(part, columns, pairs.strata), parts, threads)])

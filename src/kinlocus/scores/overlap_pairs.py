@@ -23,6 +23,7 @@ _WINDOW, _LD_SAMPLES = 1_000_000, 2_000_000
 _FEWEST_PEOPLE = 60
 _FEWEST_STRATA, _MOST_STRATA, _FEWEST_IN_STRATUM = 20, 256, 25
 _SURELY_TYPICAL, _MOST_DEVIATIONS, _SD_PER_MEDIAN = 10.0, 5.0, 1.4826
+_SAME_PRECISION, _MOST_WEIGHT = 1.25, 5.0
 _SMALL_Z, _LEAST_SHARE_SMALL = 0.5, 0.02
 
 
@@ -56,6 +57,24 @@ class Pairs:
             return np.full_like(values, np.nan)
         limit = max(_SURELY_TYPICAL, _MOST_DEVIATIONS * _SD_PER_MEDIAN * float(np.median(np.abs(values[1, present]))))
         return np.where((np.abs(values) < limit).all(axis=0), values, np.nan)
+
+    def weights(self, information: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """0 for a pair whose variants differ in effective N. From each one's 1 / SE2 and variance, or NaN.
+
+        Genetics cancels only in the difference of equally precise variants. Where two GWAS vary alike in precision, as
+        through shared arrays or imputation, it would pass for overlap. The other pairs stand in for those left out,
+        class by class of precision, since the shared people may be in only some variants.
+        """
+        information, variance = (np.log(values[self.variants.T]) for values in (information, variance))
+        gaps = np.abs(np.subtract(*(information - variance)))
+        # An unknown ratio of two variances lies between r2 and its inverse.
+        least_gaps = np.abs(np.subtract(*information)) + 2 * np.log(np.abs(self.r))
+        alike = ~(np.where(np.isnan(gaps), least_gaps, gaps) > np.log(_SAME_PRECISION))
+        precision = information - np.nan_to_num(variance)
+        precision[:, np.isnan(least_gaps)] = np.nan  # a class of their own
+        classes = np.unique(np.floor(precision), return_inverse=True)[1].reshape(2, -1)
+        everyone, kept = np.bincount(classes.ravel()), np.bincount(classes.ravel(), np.tile(alike, 2))
+        return alike * np.minimum(everyone / np.maximum(kept, 1), _MOST_WEIGHT)[classes].mean(axis=0)
 
 
 def to_bytes(contrasts: np.ndarray) -> np.ndarray:

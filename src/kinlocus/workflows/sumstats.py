@@ -14,7 +14,7 @@ from kinlocus.io.sumstats.duplicates import repeats_in_file
 from kinlocus.io.sumstats.harmonise import describe_counts
 from kinlocus.io.sumstats.liftover import lift
 from kinlocus.io.sumstats.reader import SCALE_NOTE, SumstatsFile, name_of, named_columns, open_sumstats
-from kinlocus.io.sumstats.sample_sizes import SIZE_EXTRAS, described_size
+from kinlocus.io.sumstats.sample_sizes import SIZE_EXTRAS, StatedSize, described_size, sample_sizes
 from kinlocus.io.sumstats.writing import NOT_VALID, what_is_lacking, write_plain
 from kinlocus.options.limits import check_limits
 from kinlocus.options.sumstats import SumstatsOptions
@@ -85,6 +85,8 @@ def sumstats(options: SumstatsOptions) -> SumstatsResult:
     with open_run("sumstats", options) as run:
         read = file.read(extras=["p", "info", *SIZE_EXTRAS], threads=threads)
         rows = pl.concat([read.rows, read.dropped.cast({"reason": pl.String})], how="diagonal")
+        if "n_effective" in rows and (sizes := sample_sizes(rows, file, StatedSize())) and sizes.is_effective:
+            rows = rows.with_columns(n_effective=pl.Series(sizes.values, nan_to_null=True))
         if options.chain is not None:
             rows = lift(rows, Path(options.chain), options.autosome_num)
             if build is None:

@@ -57,12 +57,25 @@ class Markers:
 
     def contrasts(self, rows: pl.DataFrame | None, builds: tuple[str | None, str | None]) -> np.ndarray:
         """From a GWAS's rows with the `MARKER_COLUMNS`, in any order. `builds` are its own and the panel's."""
-        z = np.full(self.variants.height, np.nan)
+        return self.pairs.contrasts(*self._values(rows, builds))
+
+    def weighted_contrasts(
+        self, rows: pl.DataFrame, builds: tuple[str | None, str | None]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """An outcome's `contrasts` and each pair's weight, from rows that also have `information` and `variance`."""
+        z, *precision = self._values(rows, builds, "information", "variance")
+        weights = self.pairs.weights(*precision)
+        return np.where(weights > 0, self.pairs.contrasts(z), np.nan), weights
+
+    def _values(self, rows: pl.DataFrame | None, builds: tuple[str | None, str | None], *further: str) -> np.ndarray:
+        """[columns, variants]: z, and then the `further` ones."""
+        values = np.full((1 + len(further), self.variants.height), np.nan)
         if rows is not None and rows.height:
-            located = self._index.locate(rows.select(*MARKER_COLUMNS, frequency=pl.lit(None, pl.Float64)))
+            located = self._index.locate(rows.with_columns(frequency=pl.lit(None, pl.Float64)))
             alignment = align(located, self._index, "", value="z", builds=builds)
-            z[alignment.variants] = located["z"].to_numpy()[alignment.rows] * alignment.signs
-        return self.pairs.contrasts(z)
+            values[:, alignment.variants] = [located[name].to_numpy()[alignment.rows] for name in ("z", *further)]
+            values[0, alignment.variants] *= alignment.signs
+        return values
 
     @cached_property
     def _index(self) -> VariantIndex:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from kinlocus.io.places import chromosome_numbers, places_in_ids, to_places
+from kinlocus.io.chromosomes import HUMAN_AUTOSOMES
+from kinlocus.io.places import chromosome_number, chromosome_numbers, places_in_ids, to_places
 from kinlocus.io.sumstats.dialects import HALF_EFFECTIVE
 from kinlocus.io.table_layout import column_key
 from kinlocus.io.tables import Table
@@ -16,6 +17,8 @@ COMPLEMENTS = {"A": "T", "C": "G", "G": "C", "T": "A"}
 
 _ADDITIVE = r"(?i)^ADD(-CONDTL|-WGR.*)?$"
 _DIGIT_BASES = {"1": "A", "2": "C", "3": "G", "4": "T"}
+_SIGNS = {"+": 1.0, "+1": 1.0, "1": 1.0, "-": -1.0, "\u2212": -1.0, "-1": -1.0, "0": 0.0}
+_BEYOND_MITOCHONDRIA = 20_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Notation:
     """Whether 1 to 4 stand for A, C, G and T."""
     divisors: Mapping[str, float] = field(default_factory=dict)
     """By quantity."""
+    signed_logs: bool = False
+    """Whether only the size of log10 P counts."""
 
 
 class Cells:
@@ -76,7 +81,22 @@ class Cells:
         else:
             some = replace(self._named, frame=self.raw(quantity).filter(rows).to_frame())
             values = self._nulls(pl.Float64).scatter(rows.arg_true(), some.numbers(quantity, strict=False))
+        if quantity == "log10p" and self._notation.signed_logs:
+            return values.abs()
+        if quantity == "z":
+            return self._directed(values)
         return values / divisor if (divisor := self._notation.divisors.get(quantity)) else values
+
+    def directions(self) -> pl.Series:
+        """Null where a cell is not one sign."""
+        return self.raw("direction").str.strip_chars("' ").replace_strict(_SIGNS, default=None, return_dtype=pl.Float64)
+
+    def has_no_negative_effect(self) -> bool:
+        beta, z = self.effects()[0], self.numbers("z")
+        return not (beta.fill_null(z) < 0).any()
+
+    def _directed(self, values: pl.Series) -> pl.Series:
+        return values.abs() * self.directions() if "direction" in self else values
 
     def is_additive(self) -> pl.Series:
         """plink and regenie also print rows for covariates and for other models."""
@@ -92,12 +112,15 @@ class Cells:
         if "chromosome" not in self or "position" not in self:
             return places_in_ids(ids, autosomes)
         chromosomes = chromosome_numbers(self.raw("chromosome"), autosomes)
-        if codes and chromosomes.max(initial=0) > autosomes:
-            chromosomes = chromosome_numbers(self.raw("chromosome").replace(codes), autosomes)
         positions, written = self._named.integers("position", strict=False), self.raw("position")
         if positions.null_count() > written.null_count():
             grouped = written.str.extract(r"^(\d{1,3}([,.\s]\d{3})+)$").str.replace_all(r"\D", "")
             positions = grouped.cast(pl.Int64, strict=False).fill_null(positions)
+        if codes and chromosomes.max(initial=0) > autosomes:
+            recoded = chromosome_numbers(self.raw("chromosome").replace(codes), autosomes)
+            # A file that was converted from plink's may have kept its code for the pseudoautosomal region.
+            is_far = (positions > _BEYOND_MITOCHONDRIA).fill_null(False).to_numpy() & (autosomes == HUMAN_AUTOSOMES)
+            chromosomes = np.where(is_far & (recoded == chromosome_number("MT")), chromosomes, recoded)
         return to_places(chromosomes, positions)
 
     def alleles(self, quantity: str) -> pl.Series:
@@ -119,25 +142,21 @@ class Cells:
         return effect.replace(COMPLEMENTS).zip_with(turned, effect), other.replace(COMPLEMENTS).zip_with(turned, other)
 
     def notation_shown(self) -> Notation:
-        """From a sample: digits for bases, half of N, frequencies in percent, and log10 P without its minus."""
+        """From a sample: digits for bases, half of N, frequencies in percent, and log10 P with a sign."""
         seen = {*self.text("effect_allele").unique(), *self.text("other_allele").unique()} - {None}
         digits = seen <= _DIGIT_BASES.keys() and bool(seen & {"3", "4"})  # plink's 1 and 2 alone are only labels
         frequencies, logs = (self.numbers(quantity).drop_nulls().to_numpy() for quantity in ("frequency", "log10p"))
         divisors = {"n_effective": 0.5} if self._sources.get("n_effective") in HALF_EFFECTIVE else {}
-        if (frequencies > 2).sum() > 0.1 * len(frequencies) + 1 and frequencies.max() <= 100:
+        # Distinct values are counted, since a code for a missing one, such as 99 or -9, may fill many rows.
+        percentages, beyond = np.histogram(np.unique(frequencies), [2 + 1e-9, 100 + 1e-9, np.inf])[0].tolist()
+        if percentages > max(1, beyond, 0.01 * len(np.unique(frequencies))):
             divisors["frequency"] = 100.0
-        if len(np.unique(logs)) > 2 and logs.max() <= 0:
-            divisors["log10p"] = -1.0
-        return replace(self._notation, digits=digits, divisors=divisors)
+        signed_logs = varies_below_zero(logs) and (logs.max() <= 0 or not self.has_no_negative_effect())
+        return replace(self._notation, digits=digits, divisors=divisors, signed_logs=bool(signed_logs))
 
     def neg_log10_p(self) -> pl.Series:
-        """Infinite for a P of 0, and negative for one outside 0 to 1. One too small for a float keeps its value.
-
-        A bound such as `<2e-16` says as much as a P of 0.
-        """
+        """Infinite for a P of 0, and negative for one outside 0 to 1. One too small for a float keeps its value."""
         values = self.numbers("p")
-        if values.null_count() > self.raw("p").null_count():
-            values = values.set(self.raw("p").str.starts_with("<").fill_null(False) & self.text("p").is_not_null(), 0)
         logs = -values.log10()
         if (values < 1e-300).any():
             tiny = (values < 1e-300).arg_true()
@@ -147,6 +166,11 @@ class Cells:
         if "log10p" in self and (is_unknown := logs.is_infinite().fill_null(True)).any():
             logs = self.numbers("log10p", is_unknown).fill_null(logs)
         return logs
+
+    def neg_log10_bounds(self) -> pl.Series:
+        """Of a P such as `<2e-16`. Null for any other."""
+        bounds = self.raw("p").str.extract(r"^<=?\s*(.+)").alias("p").to_frame()
+        return Cells(replace(self.table, columns=["p"], frame=bounds), {"p": "p"}, self._notation).neg_log10_p()
 
     def effects(self) -> tuple[pl.Series, pl.Series]:
         """Beta and its standard error, from a ratio or a 95% interval where they are not given."""
@@ -159,7 +183,7 @@ class Cells:
             of_ratio = ((lower * upper).log() / 2 - beta).abs() < ((lower + upper) / 2 - beta).abs()
             width = (upper / lower).log().zip_with((of_ratio & (lower > 0) & (upper > 0)), upper - lower)
             error = error.fill_null(width.abs() / (2 * Z_OF_95_PERCENT))
-        return beta, error
+        return self._directed(beta), error
 
     def sample_sizes(self) -> pl.Series:
         sizes = (
@@ -177,6 +201,11 @@ def keys_in(columns: Mapping[str, str | pl.Expr]) -> list[str]:
     """The file's columns that these quantities come from."""
     needed = ([source] if isinstance(source, str) else source.meta.root_names() for source in columns.values())
     return [key for keys in needed for key in keys]
+
+
+def varies_below_zero(values: np.ndarray) -> bool:
+    """Whether the negative values are more than a code for a missing one."""
+    return len(np.unique(values[values < 0])) > 2
 
 
 def null_unless(values: pl.Series, condition: pl.Series) -> pl.Series:

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from kinlocus.errors import InputError
-from kinlocus.io.sumstats.cells import Cells
+from kinlocus.io.sumstats.cells import Cells, varies_below_zero
 from kinlocus.io.sumstats.dialects import Dialect
 from kinlocus.io.sumstats.rows import SURELY_EXACT_P
 from kinlocus.normal_tail import size_of_z
@@ -43,14 +43,25 @@ def check_columns(cells: Cells, dialect: Dialect) -> None:
             f"{name}, column {column('p')}: {p[np.abs(p - 0.5).argmax()]:.3g} cannot be a P value. If these are "
             f"-log10 P, add --log10p-column {column('p')}."
         )
-    if len(logs := values("log10p")) and (logs < 0).mean() > 0.1:
+    if varies_below_zero(logs := values("log10p")) and (logs < 0).mean() > 0.1:
         raise InputError(
-            f"{name}, column {column('log10p')}: {logs.min():.3g} cannot be -log10 P. If these have the effect's sign, "
-            "drop it. Or name a column of P values with --p-column."
+            f"{name}, column {column('log10p')}: {logs.min():.3g} cannot be -log10 P, and no effect is negative. "
+            "If the signs belong to the effects, move them there."
         )
     if not len(betas) + len(ratios) and len(z := values("z")) > 40 and z.min() >= 0 and np.median(z) < 2:
         raise InputError(f"{name}, column {column('z')}: no z is negative. Name a column of signed effects.")
     _check_agreement(cells)
+
+
+def check_directions(cells: Cells) -> None:
+    """For unsigned effects. A column of signs beside them holds their direction, or is left from other alleles."""
+    signs = cells.directions()
+    if (signs < 0).any() and signs.count() > cells.text("direction").count() / 2:
+        column = cells.table.columns[0]
+        raise InputError(
+            f"{cells.table.name}: no effect is negative, but the column {column} has minus signs. If they are the "
+            f"effects', add --direction-column {column}. If each effect allele is the raising one, remove that column."
+        )
 
 
 def _check_agreement(cells: Cells) -> None:

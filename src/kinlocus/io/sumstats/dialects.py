@@ -20,6 +20,7 @@ LOG_ODDS, LINEAR, LINEAR_BINARY, STANDARDISED = SCALES
 Columns = Mapping[str, str | pl.Expr]
 """For each quantity, the columns that may hold it, or how to derive it."""
 
+DIRECTIONS = ("direction", "dir", "sign", "effect_direction", "direction_of_effect", "effect_sign", "beta_sign")
 HALF_EFFECTIVE = ("neff_half", "neffdiv2")
 ALIASES = {
     quantity: names.split()

@@ -16,9 +16,10 @@ from kinlocus.errors import InputError
 from kinlocus.io.chromosomes import HUMAN_AUTOSOMES
 from kinlocus.io.places import known_build
 from kinlocus.io.sumstats.cells import Cells, Notation, keys_in
-from kinlocus.io.sumstats.checks import check_columns
+from kinlocus.io.sumstats.checks import check_columns, check_directions
 from kinlocus.io.sumstats.description import described_in_vcf, description_of
 from kinlocus.io.sumstats.dialects import (
+    DIRECTIONS,
     KNOWN_NAMES,
     LINEAR,
     LOG_ODDS,
@@ -29,7 +30,8 @@ from kinlocus.io.sumstats.dialects import (
 from kinlocus.io.sumstats.duplicates import CONFLICT
 from kinlocus.io.sumstats.recognition import recognise, refuse_contradiction
 from kinlocus.io.sumstats.rows import NO_ALLELE, OTHER_TEST, standardise
-from kinlocus.io.table_source import NamedTable, is_path
+from kinlocus.io.table_layout import column_key
+from kinlocus.io.table_source import NamedTable, is_path, path_if_any
 from kinlocus.io.tables import Table, TableFile, open_table
 from kinlocus.normal_tail import neg_log10_p
 from kinlocus.options.sumstats import ColumnOptions
@@ -162,7 +164,10 @@ class SumstatsFile:
         first = next(tables)
         rows = first.filter(np.arange(len(first)) % (len(first) // _ROWS_CHECKED + 1) == 0)
         notation = Cells(rows, columns, Notation(self.autosomes, self._chromosome_codes())).notation_shown()
-        check_columns(Cells(rows, columns, notation), self.dialect)
+        sample = Cells(rows, columns, notation)
+        if "direction" not in columns and (signs := self.table.find(*DIRECTIONS)) and sample.has_no_negative_effect():
+            check_directions(Cells(next(self.table.batches([signs])), {"direction": column_key(signs)}, notation))
+        check_columns(sample, self.dialect)
         return (Cells(table, columns, notation) for table in itertools.chain([first], tables))
 
     def _chromosome_codes(self) -> dict[str, str]:
@@ -181,7 +186,8 @@ class SumstatsFile:
         """A P of 0 says only that z is beyond any other in the file."""
         if not (count := rows["z"].is_infinite().sum()):
             return rows
-        largest = max(part.largest_z for part in parts)
+        if not (largest := max(part.largest_z for part in parts)):
+            raise InputError(f"{self.name}: {count} rows have a P of 0, and no other tells how small. Give their SE.")
         logger.warning("%s: %d rows have a P of 0 and no SE. They get its largest z, %.1f.", self.name, count, largest)
         unbounded = pl.col("z").is_infinite()
         bounded = {
@@ -245,7 +251,7 @@ def open_sumstats(
 
     `columns` are the user's. So are `if_present`, named once for many files that may differ in dialect.
     """
-    if_present = if_present or {}
+    source, if_present = path_if_any(source), if_present or {}
     table = open_table(source, expected={*KNOWN_NAMES, *columns.values(), *if_present.values()}, name=name)
     present = {quantity: column for quantity, column in if_present.items() if table.find(column)}
     if "effect_allele" in present.keys() - columns.keys():

@@ -97,6 +97,8 @@ def _with_p(cells: Cells, beta: pl.Series, z: pl.Series) -> tuple[pl.Series, pl.
     """z and -log10 P, each completed from the other, and whether z is far beyond the most that its P allows."""
     logs = cells.neg_log10_p()
     exceeds_p = (logs < SURELY_EXACT_P) & (z.abs() > _NOTABLE_Z + 2 * (2 * math.log(10) * logs.clip(0)).sqrt())
+    if (is_unknown := z.is_null() & logs.is_null()).any():
+        logs = cells.neg_log10_bounds().zip_with(is_unknown, logs)
     if len(from_p := (z.is_null() & (logs >= 0) & beta.is_not_null()).arg_true()):
         sizes = pl.Series(size_of_z(logs.gather(from_p).to_numpy()))
         z = z.scatter(from_p, (sizes * beta.gather(from_p).sign()).fill_nan(None))

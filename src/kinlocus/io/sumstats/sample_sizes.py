@@ -6,10 +6,12 @@ import numpy as np
 import polars as pl
 
 from kinlocus.errors import InputError
+from kinlocus.io.sumstats.dialects import HALF_EFFECTIVE
 from kinlocus.io.sumstats.reader import SumstatsFile
 
 SIZE_EXTRAS = ("n", "cases", "controls", "n_effective")
 """What `SumstatsFile.read` must be asked for."""
+_HALF = 0.505  # with room for rounding
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,13 @@ class SampleSizes:
         return self.values if self.case_share is None else self.values * 4 * self.case_share * (1 - self.case_share)
 
     def errors_in_sds(self, variance: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """For a trait of SD 1, at `rows` whose variants have this `variance`. A row without a size gets the median."""
-        sizes = self.values[rows]
+        """For a trait of SD 1, at `rows` whose variants have this `variance`. A row without a size gets the median.
+
+        A disease's SD is that in a balanced study, so that effects do not depend on the share of cases.
+        """
+        sizes = self.effective[rows]
         if np.isnan(sizes).any():
-            sizes = np.where(np.isnan(sizes), typical(self.values), sizes)
+            sizes = np.where(np.isnan(sizes), typical(self.effective), sizes)
         return (sizes * np.maximum(variance, 1e-300)) ** -0.5
 
 
@@ -66,11 +71,14 @@ def sample_sizes(rows: pl.DataFrame, file: SumstatsFile, stated: StatedSize) -> 
         values = rows[name].to_numpy()
         return values if (values > 0).all() else np.where(values > 0, values, np.nan)
 
-    if (effective := column("n_effective")) is not None:
-        return SampleSizes(effective, 0.5, "the file's effective N", is_effective=True, is_derived=True)
     cases, controls, total = column("cases"), column("controls"), column("n")
     if cases is not None and controls is None and total is not None:
         controls = np.where(total > cases, total - cases, np.nan)
+    if (effective := column("n_effective")) is not None:
+        source = "the file's effective N"
+        if cases is not None and controls is not None and _is_half(effective, cases, controls, file):
+            effective, source = 2 * effective, f"twice {source}"
+        return SampleSizes(effective, 0.5, source, is_effective=True, is_derived=True)
     if cases is not None and controls is not None and not np.isnan(both := cases + controls).all():
         share = float((cases / both)[both == np.nanmax(both)].mean())
         equivalent = cases * controls / both / (share * (1 - share))
@@ -80,6 +88,24 @@ def sample_sizes(rows: pl.DataFrame, file: SumstatsFile, stated: StatedSize) -> 
     if total is not None:
         return SampleSizes(total, case_share, "the file's N")
     return SampleSizes(np.full(rows.height, float(known.total)), case_share, source) if known.total else None
+
+
+def _is_half(effective: np.ndarray, cases: np.ndarray, controls: np.ndarray, file: SumstatsFile) -> bool:
+    """Ricopili long wrote half of the effective N under its plain name, and the PGC's files have it so.
+
+    A whole one is that small only in a meta-analysis of cohorts with very different shares of cases.
+    """
+    shares = effective * (1 / cases + 1 / controls) / 4
+    key = str(file.dialect.columns["n_effective"])
+    if key in HALF_EFFECTIVE or np.isnan(shares).all() or (shares > _HALF).any():
+        return False
+    if file.dialect.name != "daner":
+        column = file.table.require(key)
+        raise InputError(
+            f"{file.name}: {column} is at most half of 4 / (1 / cases + 1 / controls). If it is half of the effective "
+            f"N, as in many files of the PGC, rename it Neff_half. If it is the whole, add --n-column {column}."
+        )
+    return True
 
 
 def no_sample_size(file: SumstatsFile) -> InputError:

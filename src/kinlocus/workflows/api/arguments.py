@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args, get_origin
 import numpy as np
 
 from kinlocus.errors import InputError
-from kinlocus.io.table_source import NamedTable
+from kinlocus.io.table_source import NamedTable, is_path
 from kinlocus.options.builds import normalise_build
 from kinlocus.options.common import as_list, as_names, as_path, as_paths
 from kinlocus.options.genotypes import GENOTYPE_FILES
@@ -87,7 +87,7 @@ def _sources(option: Option, value: Any, *, several: bool) -> Any:
 
 
 def _gwas_sources(given: Any) -> list[Any]:
-    """A result stands for its summary statistics, and a mapping of tables or results gives them names."""
+    """A result stands for its summary statistics, and a mapping of paths, tables or results gives them names."""
     if isinstance(given, Result) and (outputs := given._gwas_tables()):
         return [output.path or NamedTable(name, output.results, output.description) for name, output in outputs.items()]
     if isinstance(given, Mapping) and given and all(map(_is_gwas, given.values())):
@@ -96,14 +96,16 @@ def _gwas_sources(given: Any) -> list[Any]:
 
 
 def _is_gwas(given: Any) -> bool:
-    return bool(given._gwas_tables()) if isinstance(given, Result) else hasattr(type(given), "columns")
+    if isinstance(given, Result):
+        return bool(given._gwas_tables())
+    return is_path(given) or hasattr(type(given), "columns")
 
 
 def _named(name: str, given: Any) -> NamedTable:
     from kinlocus.io.sumstats.reader import description_of  # Most commands read no summary statistics.
 
     if not isinstance(given, Result):
-        return NamedTable(name, given)
+        return NamedTable(name, as_path(given))
     first, *others = given._gwas_tables().values()
     if others:
         raise InputError(f"{name} is a result with {len(others) + 1} traits. Choose one, as in result[name].")

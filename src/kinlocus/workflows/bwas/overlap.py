@@ -20,6 +20,7 @@ from kinlocus.scores.overlap import (
 )
 from kinlocus.scores.overlap_correction import Correction, Gains
 from kinlocus.scores.scorer import Blocks, Scorer
+from kinlocus.workflows.inputs.outcome import Outcome
 
 logger = logging.getLogger(__name__)
 
@@ -55,11 +56,13 @@ class OverlapCheck:
             strata = np.concatenate([[0], inner, [len(library.panel)]])
             self._gains = Gains(library.weights, library.gains, strata, threads)
 
-    def examine(self, name: str, contrasts: np.ndarray | None, declaration: str) -> Finding:
+    def examine(self, name: str, outcome: Outcome, declaration: str) -> Finding:
         stored, p, checked = self._library.contrasts, np.nan, 0
         intercepts = Intercepts.unknown(len(self._is_declared))
-        if stored is not None and contrasts is not None:
-            of_all = estimate_intercepts(stored.markers.pairs, stored.values, contrasts, self._threads)
+        if stored is not None and outcome.contrasts is not None:
+            of_all = estimate_intercepts(
+                stored.markers.pairs, stored.values, outcome.contrasts, outcome.pair_weights, self._threads
+            )
             intercepts, p = of_all.take(stored.rows), p_of_no_overlap(of_all)
             checked = int(np.isfinite(of_all.value).sum())
         is_found, is_known = p <= DETECTION_LEVEL, ~np.isnan(intercepts.value)

@@ -119,7 +119,7 @@ class Scanner:
     def _test(self, source: Source, outcome: Outcome, layout: Layout) -> Scan:
         z, total = outcome.values["z"], self.library.traits["total_weight"].to_numpy()
         errors, sought = outcome.values["standard_error"], total
-        finding, with_regions = self._overlap.examine(source.name, outcome.contrasts, source.overlap), None
+        finding, with_regions = self._overlap.examine(source.name, outcome, source.overlap), None
         if layout.excluded is not None:
             with_regions, _ = self._overlap.test(finding, z, errors, layout.blocks)
             # Weight that the user leaves out on purpose does not count against a score.

@@ -68,7 +68,7 @@ def associate(trait: TraitData, components: list[Component], null: NullModel, sc
     people, person, visits = np.unique(trait.people, return_inverse=True, return_counts=True)
     values = np.ma.masked_invalid(scores.values[:, people])
     known, sds = values.count(axis=1), values.std(axis=1).filled(0)
-    varies = sds > 1e-12 * np.abs(values).max(axis=1).filled(0)
+    varies = sds > 1e-12 * np.abs(values.filled(0)).max(axis=1)
     tested = np.flatnonzero(varies & (known >= FEWEST_PEOPLE))
 
     # In SDs, so that the prior is N(0, 1) per SD. They are lifted, since a negative dosage is a missing call.

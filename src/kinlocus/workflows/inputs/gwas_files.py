@@ -11,7 +11,7 @@ from kinlocus.errors import InputError
 from kinlocus.io.library.manifest import Entry, read_manifest
 from kinlocus.io.sumstats.reader import SumstatsFile, name_of, named_columns, open_sumstats
 from kinlocus.io.sumstats.sample_sizes import StatedSize
-from kinlocus.io.table_source import is_path
+from kinlocus.io.table_source import is_path, path_if_any
 from kinlocus.io.tables import MISSING
 from kinlocus.options.common import Names, as_names, as_paths, flag_of
 from kinlocus.options.library import LibraryBuildOptions
@@ -45,7 +45,7 @@ def list_gwas(options: GwasFilesOptions | LibraryBuildOptions) -> list[Entry]:
         sources = parts if all(part.is_file() for part in parts) else sources
     if bool(sources) == (options.manifest is not None):
         raise InputError("Name the summary statistics with either --sumstats or --manifest.")
-    entries = [Entry("", source) for source in sources] or read_manifest(options.manifest)
+    entries = [Entry("", path_if_any(source)) for source in sources] or read_manifest(options.manifest)
     defaults = [entry.trait or f"trait_{at + 1}" for at, entry in enumerate(entries)]
     names = name_files(sources or [None] * len(entries), options.sumstats_name, defaults, "--sumstats-name")
     return [replace(entry, trait=name) for entry, name in zip(entries, names, strict=True)]

@@ -17,6 +17,8 @@ from kinlocus.parallel import ordered_map
 
 logger = logging.getLogger(__name__)
 
+_PRECISION_FROM = ("standard_error", "frequency", "n")
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -32,6 +34,7 @@ class Outcome:
     in_same_build: bool | None
     contrasts: np.ndarray | None
     """At the markers, if any were given."""
+    pair_weights: np.ndarray | None
 
     def too_few_error(self, panel: Panel, whose: str = "the library") -> InputError:
         cause = panel.explain_few_matches(self.file.examples(), self.counts, whose)
@@ -53,13 +56,15 @@ def read_outcome(
     index, at_markers = panel.index, []
     sieve = markers and markers.sieve
     of_size = SIZE_EXTRAS if "n" in extras or file.has_only_z else ()
+    has_errors = bool(file.dialect.columns.keys() & {"se", "lower"})
 
     def narrow(rows: pl.DataFrame) -> pl.DataFrame:
         if sieve:
-            at_markers.append(rows.select(MARKER_COLUMNS).filter(sieve(rows["id"], rows["place"].to_numpy())))
+            sieved = rows.select(*MARKER_COLUMNS, *_PRECISION_FROM).filter(sieve(rows["id"], rows["place"].to_numpy()))
+            at_markers.append(sieved)
         return index.locate(rows).select("variant", "flags", "frequency", *columns, *(c for c in of_size if c in rows))
 
-    read = file.read(extras=of_size, narrow=narrow, threads=threads)
+    read = file.read(extras=of_size or ["n"] * (not has_errors), narrow=narrow, threads=threads)
     alignment = align(read.rows, index, file.name, value="z", as_written=as_written, builds=(file.build, panel.build))
     dropped = read.dropped_counts()
     counts = alignment.counts | {reason: count + alignment.counts.get(reason, 0) for reason, count in dropped.items()}
@@ -81,5 +86,16 @@ def read_outcome(
         if not read.rows["standard_error"].count():
             variance = panel.genotypes.variance[alignment.variants]
             values["standard_error"][alignment.variants] = sizes.errors_in_sds(variance, alignment.rows)
-    contrasts = markers.contrasts(pl.concat(at_markers), (file.build, panel.build)) if markers else None
-    return Outcome(file, values, n, len(alignment.variants), counts, alignment.in_same_build, contrasts)
+    contrasts, weights = None, None
+    if markers:
+        precise = _with_precision(pl.concat(at_markers), has_errors)
+        contrasts, weights = markers.weighted_contrasts(precise, (file.build, panel.build))
+    return Outcome(file, values, n, len(alignment.variants), counts, alignment.in_same_build, contrasts, weights)
+
+
+def _with_precision(rows: pl.DataFrame, has_errors: bool) -> pl.DataFrame:
+    """A standard error that is derived from a rounded effect and a P would say more of z than of precision."""
+    if not has_errors:
+        return rows.with_columns(information="n", variance=1.0)
+    variance = pl.col("frequency") * (1 - pl.col("frequency"))
+    return rows.with_columns(information=pl.col("standard_error") ** -2, variance=pl.when(variance > 0).then(variance))

@@ -75,7 +75,7 @@ class Trainer:
             raise InputError(f"{file.name}: only {found} are in the panel. {cause}")
         order = np.argsort(alignment.variants)
         rows = located.filter(alignment.rows)[order]
-        sizes = sample_sizes(rows, file, entry.size) if extras else None
+        sizes = sample_sizes(rows, file, entry.size) if file.has_only_z or (extras and not rows["n"].count()) else None
         score = self._leads(rows, alignment.variants[order], alignment.signs[order], sizes)
         absent = located.filter(~alignment.rows & (located["neg_log10_p"] > rows["neg_log10_p"].max()).to_numpy())
         contrasts = markers.contrasts(read.also, (file.build, panel.build)) if markers else np.empty((2, 0))

@@ -117,4 +117,4 @@ class Carriers:
 
 def _groups_people(labels: np.ndarray) -> bool:
     """One label for most of the cohort names the study, and no family."""
-    return 1 < np.unique(labels, return_counts=True)[1].max() <= len(labels) / 2
+    return 1 < int(np.unique(labels, return_counts=True)[1].max()) <= len(labels) / 2

@@ -4,20 +4,19 @@ import logging
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from kinlocus.errors import InputError
+from kinlocus.io.fingerprints import paths_in
 from kinlocus.io.instruments import EXPOSURE, OUTCOME, Pair
 from kinlocus.io.library.panel import Panel
 from kinlocus.io.sumstats.dialects import are_on_one_scale
 from kinlocus.io.sumstats.harmonise import KEPT, NOT_FOUND, align
 from kinlocus.io.sumstats.reader import SumstatsFile, named_columns, open_sumstats
 from kinlocus.io.sumstats.sample_sizes import SIZE_EXTRAS, StatedSize, sample_sizes
-from kinlocus.io.table_source import is_path
 from kinlocus.options.common import as_list, as_paths
 from kinlocus.options.mr import MrOptions
 from kinlocus.parallel import thread_count
@@ -47,9 +46,7 @@ class Studies:
         self._exposures, self._outcomes = _open(options, EXPOSURE), _open(options, OUTCOME)
         self.failures: dict[str, str] = {}
         require_columns([study.file for study in (*self._exposures, *self._outcomes)], named_columns(options))
-        paths = [
-            Path(path).resolve() for path in (*as_paths(options.exposure), *as_paths(options.outcome)) if is_path(path)
-        ]
+        paths = [path.resolve() for path in paths_in([options.exposure, options.outcome])]
         if len(set(paths)) < len(paths):
             raise InputError(f"{Counter(paths).most_common(1)[0][0]} is given twice. Each file must be another study.")
         if options.meta and not are_on_one_scale(study.file.dialect.scale for study in self._outcomes):
