@@ -3,7 +3,7 @@
     python validation/summary_designs.py [CHECK ...]
 
 Each design has a few of the oddities in odd_designs.py. Files go in with shuffled rows and swapped alleles, while the
-formulas see them plain. `limits` measures two limits of the published methods themselves.
+formulas see them plain. `strong-score` and `two-steps` measure limits of the published methods themselves.
 """
 
 import sys
@@ -20,7 +20,8 @@ from scipy import stats
 import kinlocus
 from kinlocus.errors import InputError
 from kinlocus.scores import ldsc as regressions
-from kinlocus.scores.conditional import joint_test
+from kinlocus.scores.conditional import joint_test, panel_variance
+from kinlocus.scores.scorer import Covariance
 
 DESIGNS = 100
 Pairs = Iterator[tuple[str, object, object]]
@@ -42,6 +43,18 @@ def over_designs(compare: Callable[[Design], Pairs], tolerance: float = 1e-6) ->
             yield Check(f"{compare.__name__}, {name}", measured, f"under {tolerance:g}", error < tolerance)
 
     return check
+
+
+def leaks(design: Design, weights: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """The variance that the panel gives each joint effect, from fits of the other scores alone."""
+    names = design.variants["chromosome"].to_numpy()
+    values = np.array([(weights * (names == name)) @ design.centred for name in np.unique(names)])
+    covariance, found = np.einsum("cki,cli->kl", values, values) / values.shape[2], []
+    for score, row in enumerate(np.linalg.inv(covariance)):
+        others = np.arange(len(sums)) != score
+        fitted = np.linalg.solve(covariance[others][:, others], sums[others]) @ values[:, others]
+        found.append((row @ values * fitted).var(axis=1).sum() / values.shape[2])
+    return np.array(found)
 
 
 def bwas(design: Design) -> Pairs:
@@ -80,17 +93,20 @@ def bwas(design: Design) -> Pairs:
         yield "without the top locus", table["z_without_top_locus"], tested(w * (block != top[:, None]), scaled_z)
         named, scale = [0, 1, 2, 4], np.sqrt(np.diag(covariance))[[0, 1, 2, 4]]
         inverse = np.linalg.inv(covariance[np.ix_(named, named)] / np.outer(scale, scale)) / np.outer(scale, scale)
-        joint = inverse @ parts[named].sum(axis=1) / np.sqrt(np.diag(inverse))
+        sums = parts[named].sum(axis=1)
+        of_panel = leaks(design, w[named] / scale[:, None], sums / scale) / scale**2
+        joint = inverse @ sums / np.sqrt(variances := np.diag(inverse) + of_panel)
         yield "joint z", found.conditional.filter(model="named", study=table["outcome"][0])["z"], joint
-        studies.append((single, error))
-        joint_studies.append((joint, noise[named] * np.sqrt(np.diag(inverse))))
+        studies.append((single, error, 0 * error))
+        joint_studies.append((joint, noise[named] * np.sqrt(variances), noise[named] * np.sqrt(of_panel)))
     pooled_joint = found.conditional.filter(model="named", study="meta-analysis")
     for name, table, pair in (
         ("pooled z", found.meta.sort("trait"), studies),
         ("pooled joint z", pooled_joint, joint_studies),
     ):
-        z, error = np.array(pair).transpose(1, 0, 2)
-        yield name, table["z"], (z / error).sum(axis=0) / np.sqrt((error**-2).sum(axis=0))
+        z, error, shared = np.array(pair).transpose(1, 0, 2)
+        pooled_variance = (error**-2).sum(axis=0) + 2 * (shared / error**2).prod(axis=0)
+        yield name, table["z"], (z / error).sum(axis=0) / np.sqrt(pooled_variance)
     part = kinlocus.bwas(library=library, sumstats=given["sumstats"], traits=["t1", "t4"]).associations.sort("trait")
     yield "z of part of the library", part["z"], studies[0][0][[1, 4]]
 
@@ -229,15 +245,25 @@ def ldsc(design: Design) -> Pairs:
     yield "liability scale", found["h2_1_liability"], one[0, 0] * factor
 
 
-def limits(_: Path) -> Iterator[Check]:
+def strong_score(_: Path) -> Iterator[Check]:
+    """Two scores on one chromosome correlate by 0.6. Each draw has its own panel of 503."""
     rng, people = np.random.default_rng(0), 503
     root = np.linalg.cholesky([[1, 0.6], [0.6, 1]])
     for strength in (5, 20, 50):
-        draws = [(root @ rng.normal(size=(2, people)), root @ rng.normal(size=2)) for _ in range(4000)]
-        z = np.array([joint_test(np.corrcoef(panel), strength * np.array([1, 0.6]) + e).z[1] for panel, e in draws])
-        measured = f"variance of z {z.var():.2f}; {(np.abs(z) > 1.96).mean():.2f} at P < 0.05"
-        holds = abs(z.var() / (1 + strength**2 / people) - 1) < 0.1
-        yield Check(f"a null score, given one with a z of {strength}", measured, "within 10% of 1 + z2 / people", holds)
+        z = []
+        for _ in range(40_000):
+            values = root @ rng.normal(size=(2, people))
+            covariance = Covariance(np.cov(values, ddof=0), values[:, None], people)
+            joint = joint_test(covariance.matrix, strength * np.array([1, 0.6]) + root @ rng.normal(size=2))
+            widening = np.sqrt(1 + panel_variance(joint, covariance)[1] / joint.inverse[1, 1])
+            z.append((joint.z[1], joint.z[1] / widening))
+        plain, ours = (np.abs(z) > 1.96).mean(axis=0)
+        measured = f"{ours:.3f} at P < 0.05; the paper's test {plain:.3f}"
+        yield Check(f"a null score, given one with a z of {strength}", measured, "0.04 to 0.06", 0.04 < ours < 0.06)
+
+
+def two_steps(_: Path) -> Iterator[Check]:
+    rng = np.random.default_rng(0)
     ld = 1 + rng.gamma(2, 50, 1_000_000)
     for n in (50_000, 500_000):
         z, design = np.sqrt(1 + n * 0.5 * ld / 6e6) * rng.normal(size=len(ld)), regressions.Design(ld, ld, 6e6)
@@ -249,4 +275,4 @@ def limits(_: Path) -> Iterator[Check]:
 
 if __name__ == "__main__":
     compared = {compare.__name__: over_designs(compare) for compare in (bwas, mr, meta, ldsc)}
-    sys.exit(run_named(compared | {"limits": limits}, __doc__))
+    sys.exit(run_named(compared | {"strong-score": strong_score, "two-steps": two_steps}, __doc__))

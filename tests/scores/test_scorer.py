@@ -51,4 +51,4 @@ def test_equals_the_dense_formulas(seed, people, by_chromosome, form, lacking):
     assert found.loci.top.tolist() == top.tolist()
     assert found.loci.z_without_top == pytest.approx((parts.sum(axis=1) - parts[range(4), top]) / np.sqrt(without))
     assert found.evidence.variants.tolist() == (matrix != 0).sum(axis=1).tolist()
-    assert scorer.covariance(found.used, np.array([3, 0, 1])) == pytest.approx(covariance(matrix[[3, 0, 1]]))
+    assert scorer.covariance(found.used, np.array([3, 0, 1])).matrix == pytest.approx(covariance(matrix[[3, 0, 1]]))

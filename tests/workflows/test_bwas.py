@@ -200,6 +200,22 @@ def test_clusters_have_one_representative_and_conditioning_removes_a_passenger(l
     assert kinlocus.bwas(library=library, sumstats=GWAS, clusters=4).clusters["representative"].all()
 
 
+def test_a_strong_score_does_not_leak_into_another_through_a_small_panel():
+    """Both have their weight on one chromosome, as at APOE. Without the panel's error, z has a variance of 12."""
+    population, rng, found = Study.draw(per_chromosome=12, people=20_000), np.random.default_rng(1), []
+    weights = rng.normal(size=(2, 36)) * (np.arange(36) < 12)
+    weights[1] += weights[0]
+    ld, strong = np.corrcoef(population.dosages), weights[0] * population.dosages.std(axis=1)
+    signal, root = ld @ strong / np.sqrt(strong @ ld @ strong), np.linalg.cholesky(ld)
+    for people in np.split(np.arange(12_000), 40):
+        panel = (population.dosages[:, people].T, people, population.variants)
+        library = kinlocus.library_import(weights=population.weights(weights), genotypes=panel)
+        files = [population.sumstats(60 * signal + root @ rng.normal(size=36)) for _ in range(2)]
+        tests = kinlocus.bwas(library=library, sumstats=files[0], replication=files[1], condition="t0,t1").conditional
+        found.append(tests.filter(model="named", trait="t1")["z"])
+    assert np.square(found).mean(axis=0) == pytest.approx([1, 1, 1], abs=0.5)
+
+
 def test_collinear_scores_are_named(panel, caplog):
     weights = np.array([WEIGHTS[0], WEIGHTS[0] + 0.1 * WEIGHTS[4], 3 * WEIGHTS[0], WEIGHTS[2]])
     library = kinlocus.library_import(weights=STUDY.weights(weights), bfile=panel)

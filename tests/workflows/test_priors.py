@@ -65,9 +65,11 @@ def test_a_published_row_that_says_nothing_leaves_the_posterior_to_the_data(publ
 
 
 def test_an_endless_standard_error_is_none(plain, published):
-    rows = published.head(2).drop("se").with_columns(beta=0.3, p=pl.Series([0.0, 1.0]))
+    rows = published.head(2).drop("se").with_columns(beta=0.3)
     with pytest.raises(InputError, match="2 no standard error"):
-        run(prior=rows, prior_model="effect")
+        run(prior=rows.with_columns(p=1.0), prior_model="effect")
+    with pytest.raises(InputError, match="P of 0, and no other tells how small"):
+        run(prior=rows.with_columns(p=pl.Series([0.0, 1.0])), prior_model="effect")
 
 
 def test_a_job_of_an_array_may_have_none_of_the_priors_variants(plain, published, tmp_path, caplog):

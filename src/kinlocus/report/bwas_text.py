@@ -84,6 +84,8 @@ def methods(tables: "BwasTables", options: BwasOptions) -> str:
         "its parts in the LD blocks.",
         f"Significant scores were clustered by their correlation{joint}." * (clusters["hits"] > 1).any(),
         f"Significant scores were tested again conditional on {named}." * bool(named and clusters.height),
+        "Conditional tests allowed for the sampling error of the scores' correlations in the panel."
+        * bool((joint or (named and clusters.height)) and options.variance == "chromosome"),
     )
     if tables.mr is None or pairs_of(tables.mr).is_empty():
         return text

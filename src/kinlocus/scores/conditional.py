@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kinlocus.scores.scorer import Covariance
+
 NEAR_COLLINEAR = 10.0
 """The variance inflation factor from which a score is named as near-collinear."""
 _UNEXPLAINED_AT_LEAST = 1e-6
@@ -37,6 +39,22 @@ def joint_test(covariance: np.ndarray, sums: np.ndarray) -> JointTest:
     z = inverse @ (sums / deviations) / np.sqrt(inflation)
     closest = (np.abs(correlation) - 2 * np.eye(len(sums))).argmax(axis=1)
     return JointTest(z, inverse / np.outer(deviations, deviations), inflation, closest)
+
+
+def panel_variance(joint: JointTest, covariance: Covariance) -> np.ndarray:
+    """What the panel's sampling error adds to the variance of each `(U a)_k`, if that score has no effect.
+
+    An error E in the covariance moves the effects b by `-U E b`, so a strong score leaks into the others.
+    """
+    own = np.diag(joint.inverse)
+    effects = np.nan_to_num(joint.z) * np.sqrt(own)
+    shares = np.divide(effects, own, out=np.zeros(len(own)), where=own > 0)
+    variance = np.zeros(len(own))
+    for values in covariance.sample.swapaxes(0, 1):
+        residuals = joint.inverse @ values
+        by_others = effects @ values - shares[:, None] * residuals
+        variance += (residuals * by_others).var(axis=1)
+    return variance / covariance.people
 
 
 def cluster(correlation: np.ndarray, *, count: int | None, least_correlation: float) -> tuple[np.ndarray, np.ndarray]:

@@ -17,6 +17,7 @@ from kinlocus.scores.genotypes import PanelGenotypes
 
 _TILE_BYTES = 1 << 23  # genotypes that stay in the cache while every score visits them
 _MOST_STORED_BYTES = 1 << 29
+_MOST_SAMPLED_PEOPLE = 512
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,20 @@ class Evidence:
     """`sum(w2 v)`."""
     noise: np.ndarray
     """The outcome's standard error for a predictor of variance 1: the w2 v-weighted harmonic mean of se sqrt(v)."""
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """Between some scores, in a panel of so many `people`."""
+
+    matrix: np.ndarray
+    """With ddof 0."""
+    sample: np.ndarray
+    """[scores, independent parts, some people]: centred values, which show how uncertain the matrix is."""
+    people: int
+
+    def take(self, scores: np.ndarray) -> "Covariance":
+        return Covariance(self.matrix[np.ix_(scores, scores)], self.sample[scores], self.people)
 
 
 class Scorer:
@@ -147,13 +162,15 @@ class Scorer:
             return whole, whole - removed
         return whole.var(axis=1), (whole - removed).var(axis=1)
 
-    def covariance(self, used: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """Between `scores`, with ddof 0."""
-        covariance = np.zeros((len(scores), len(scores)))
-        for active, values in self._independent_parts(used, scores):
+    def covariance(self, used: np.ndarray, scores: np.ndarray) -> Covariance:
+        people, matrix = self._panel.people, np.zeros((len(scores), len(scores)))
+        sampled = np.linspace(0, people, min(people, _MOST_SAMPLED_PEOPLE), endpoint=False).astype(int)
+        sample = np.zeros((len(scores), len(self._cuts) if self._by_chromosome else 1, len(sampled)), np.float32)
+        for part, (active, values) in enumerate(self._independent_parts(used, scores)):
             centred = values - values.mean(axis=1, keepdims=True)
-            covariance[np.ix_(active, active)] += centred @ centred.T / self._panel.people
-        return covariance
+            matrix[np.ix_(active, active)] += centred @ centred.T / people
+            sample[active, part] = centred[:, sampled]
+        return Covariance(matrix, sample, people)
 
     def _independent_parts(self, used: np.ndarray, scores: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         parts = ordered_map(lambda index: self._values(index, scores, used), range(len(self._cuts)), self._threads)

@@ -72,7 +72,7 @@ def badgers(options: BadgersOptions) -> BadgersResult:
     ]
     if options.mult and len(members := np.flatnonzero(~np.isnan(z))):
         people = panel.genotypes.people
-        covariance = scorer.covariance(association.used, members) * people / (people - 1)
+        covariance = scorer.covariance(association.used, members).matrix * people / (people - 1)
         joint = joint_test(covariance, association.evidence.parts[members].sum(axis=1))
         z[members], effect[members] = joint.z, np.where(np.isnan(joint.z), np.nan, joint.inverse @ effect_sums[members])
         for at in np.flatnonzero(~(joint.inflation < NEAR_COLLINEAR)):

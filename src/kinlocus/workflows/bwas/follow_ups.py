@@ -10,9 +10,10 @@ import polars as pl
 from kinlocus.io.library.contents import OK
 from kinlocus.normal_tail import neg_log10_p
 from kinlocus.options.bwas import BwasOptions
-from kinlocus.scores.conditional import NEAR_COLLINEAR, cluster, correlation_of, joint_test
+from kinlocus.scores.conditional import NEAR_COLLINEAR, cluster, correlation_of, joint_test, panel_variance
 from kinlocus.scores.meta import POOLED
 from kinlocus.scores.overlap_correction import pool_corrected
+from kinlocus.scores.scorer import Covariance
 from kinlocus.workflows.bwas.scanner import Scan, Scanner
 from kinlocus.workflows.bwas.tables import pooling_errors
 
@@ -50,7 +51,7 @@ def follow_up(
         logger.warning("Only the %d strongest of %d significant scores are clustered.", MOST_CLUSTERED, len(hits))
         hits = hits[:MOST_CLUSTERED]
     models = _Models(scanner, scans, results, np.union1d(hits, named), options)
-    correlation = correlation_of(models.covariance(0, hits))
+    correlation = correlation_of(models.covariance(0, hits).matrix)
     labels, order = cluster(correlation, count=options.clusters, least_correlation=options.cluster_r)
     is_first = pl.Series(labels).is_first_distinct()
     clusters = results[hits].with_columns(cluster=labels, representative=is_first)[order]
@@ -85,7 +86,7 @@ class _Fit(NamedTuple):
     z: np.ndarray
     standard_error: np.ndarray
     common_error: np.ndarray
-    """The part of z's error that the correction for overlap repeats in each file."""
+    """The part of z's error that the panel and the correction for overlap repeat in each file."""
     inflation: np.ndarray
     status: list[str]
 
@@ -101,9 +102,8 @@ class _Models:
         self._labels = results.select("trait", "outcome", "name", "evidence").rows(named=True)
         self._z_alone = [*(scan.z for scan in scans), results["z"].to_numpy()]
 
-    def covariance(self, file: int, scores: np.ndarray) -> np.ndarray:
-        at = np.searchsorted(self._scores, scores)
-        return self._covariances[file][np.ix_(at, at)]
+    def covariance(self, file: int, scores: np.ndarray) -> Covariance:
+        return self._covariances[file].take(np.searchsorted(self._scores, scores))
 
     def test(self, model: str, scores: np.ndarray) -> list[list[dict[str, object]]]:
         """The rows of each file, and then those of the files that could fit the same model as the first, pooled."""
@@ -144,13 +144,16 @@ class _Models:
         usable = np.flatnonzero(scan.status[scores] == OK)
         if len(usable):
             evidence, members = scan.association.evidence, scores[usable]
-            joint = joint_test(self.covariance(file, members), evidence.parts[members].sum(axis=1))
+            covariance = self.covariance(file, members)
+            joint = joint_test(covariance.matrix, evidence.parts[members].sum(axis=1))
+            # `genome` is the paper's test, which is exact where the panel is the study itself.
+            of_panel = 0 if self._options.variance == "genome" else panel_variance(joint, covariance)
             # The overlap corrections' errors count as independent, though those of similar scores partly cancel.
             bias, plain = scan.association.bias, np.where(np.isnan(joint.z), np.nan, np.diag(joint.inverse))
-            variance = plain + joint.inverse**2 @ bias.variance[members]
+            variance = plain + joint.inverse**2 @ bias.variance[members] + of_panel
             z[usable], inflation[usable] = joint.z * np.sqrt(plain / variance), joint.inflation
             error[usable] = evidence.noise[members] * variance**0.5
-            common[usable] = np.sqrt(joint.inverse**2 @ bias.common_error[members] ** 2 / variance)
+            common[usable] = np.sqrt((joint.inverse**2 @ bias.common_error[members] ** 2 + of_panel) / variance)
             for at in np.flatnonzero(~(joint.inflation < NEAR_COLLINEAR)):
                 kind = "left out as collinear" if np.isnan(joint.z[at]) else "near-collinear"
                 status[usable[at]] = f"{kind} with {self._labels[members[joint.closest[at]]]['trait']}"
