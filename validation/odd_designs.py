@@ -25,7 +25,7 @@ class Design:
     rng: np.random.Generator
 
     @staticmethod
-    def draw(seed: int, odd: set[str] | None = None, per_chromosome: int = 120) -> "Design":
+    def draw(seed: int, odd: set[str] | None = None, per_chromosome: int = 120) -> Design:
         rng = np.random.default_rng(seed)
         odd = {name for name in ODDITIES if rng.random() < 0.3} if odd is None else odd
         names, people = ["1", "6", "19", "X" if "X" in odd else "22"], 100 if "100 people" in odd else 503

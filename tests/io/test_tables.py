@@ -1,11 +1,11 @@
 import bz2
 import gzip
+from compression import zstd
 
 import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
-import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -64,7 +64,7 @@ def test_saved_forms_give_the_clean_table(tmp_path, form, expected):
     assert_clean(read_table(write(tmp_path, FORMS[form]), expected=expected))
 
 
-@pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress, bz2.compress])
+@pytest.mark.parametrize("compress", [gzip.compress, zstd.compress, bz2.compress])
 def test_compressed_in_several_members_and_truncated(tmp_path, compress):
     content = compress(CLEAN[:30].encode()) + compress(CLEAN[30:].encode())
     assert_clean(read_table(write(tmp_path, content)))

@@ -71,7 +71,7 @@ def test_joined_jobs_are_the_single_scan(runs, cli, first_batch, tmp_path):
     assert kinlocus.loci(joined, clump_p1=0.005).loci.equals(kinlocus.loci(whole, clump_p1=0.005).loci)
     variant = pl.read_csv(whole / "score.tsv.gz", separator="\t")["id"][-1]
     (*ours, left_out), (*theirs, expected) = first_batch(joined, variant), first_batch(whole, variant)
-    assert all(map(np.array_equal, ours, theirs)) and np.array_equal(left_out.matrix, expected.matrix)
+    assert all(map(np.array_equal, ours, theirs, strict=True)) and np.array_equal(left_out.matrix, expected.matrix)
     assert not np.array_equal(left_out.matrix, ours[1])
 
 

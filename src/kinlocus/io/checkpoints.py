@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from kinlocus.errors import InputError
 from kinlocus.io.archive import DamagedArchive, read_archive, write_archive
@@ -14,7 +14,6 @@ from kinlocus.io.run_log import noting_warnings
 
 logger = logging.getLogger(__name__)
 
-Content = TypeVar("Content")
 
 _SECONDS_FOR_A_FILE_TO_SHOW = 70  # NFS may take a minute.
 
@@ -42,7 +41,7 @@ class Checkpoints:
                     logger.info("The saved part %s is damaged, and is not used.", name)
         return None
 
-    def make(
+    def make[Content](
         self, name: str, compute: Callable[[], Content], store: Callable[[Content], Any] = lambda content: content
     ) -> tuple[Content, list[str]]:
         """Computes the part, and keeps what `store` makes of it."""
@@ -52,7 +51,7 @@ class Checkpoints:
             write_archive(self.folder / name, (store(made[0]), warnings))
         return made
 
-    def remember(
+    def remember[Content](
         self,
         name: str,
         what: str,

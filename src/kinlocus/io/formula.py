@@ -38,7 +38,7 @@ class Factor:
     expression: ast.expr | None = field(default=None, compare=False)
 
     @classmethod
-    def of(cls, name: str) -> "Factor":
+    def of(cls, name: str) -> Factor:
         return cls(name, (name,))
 
     def evaluate(self, values: list[np.ndarray]) -> np.ndarray:
@@ -70,7 +70,7 @@ def parse_formula(text: str) -> Formula:
         return _Parser().parse(text)
     except _Unreadable as problem:
         raise InputError(f"--formula {text!r} {problem}") from None
-    except (RecursionError, OverflowError):
+    except RecursionError, OverflowError:
         raise InputError(f"--formula {text!r} has a term too long or a number too large. Simplify it.") from None
 
 
@@ -154,7 +154,7 @@ class _Parser:
             raise _Unreadable("asks for too many interactions. Multiply fewer terms, or lower the power.")
         try:
             parsed = [term.factors for term in formulaic.Formula(fixed.replace("^", "**"))]
-        except (FormulaicError, SyntaxError, ValueError, AttributeError):
+        except FormulaicError, SyntaxError, ValueError, AttributeError:
             raise _Unreadable(_CANNOT_BE_READ) from None
         if not parsed or [factor.expr for factor in parsed[0]] != ["1"]:
             raise _Unreadable("removes the intercept, which every model has. Leave out the 0 or -1.")
@@ -174,7 +174,7 @@ class _Parser:
                     return Factor(variables[0], variables, as_categories=True)
             factor = Factor(label, variables, expression=expression)
             factor.evaluate([np.ones(1)] * len(variables))
-        except (SyntaxError, KeyError):
+        except SyntaxError, KeyError:
             variables = ()
         if not variables:
             raise _Unreadable(f"has the term {label}, which is not a column or arithmetic on columns.")
@@ -200,7 +200,7 @@ def _most_terms(fixed: str) -> float:
 
     try:
         return count(ast.parse(" ".join(fixed.replace("^", "**").replace(":", "@").split()), mode="eval").body)
-    except (SyntaxError, RecursionError):
+    except SyntaxError, RecursionError:
         raise _Unreadable(_CANNOT_BE_READ) from None
 
 

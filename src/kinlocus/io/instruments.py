@@ -38,7 +38,7 @@ class Pair:
     problem: str | None = None
     """Why there are no rows, where `lost` does not tell."""
 
-    def keep(self, flags: Any, otherwise: str) -> "Pair":
+    def keep(self, flags: Any, otherwise: str) -> Pair:
         rows = self.rows.filter(flags)
         lost = self.lost | ({otherwise: gone} if (gone := self.rows.height - rows.height) else {})
         return replace(self, rows=rows, lost=lost)

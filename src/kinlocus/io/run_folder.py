@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
@@ -34,7 +34,6 @@ from kinlocus.version import VERSION
 
 logger = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
 SUMMARY_FILE = "summary.kinlocus"
 """What a finished run needs, beside its tables, to return its result again."""
@@ -92,7 +91,7 @@ class RunFolder:
         folder.mkdir(exist_ok=True)
         return Checkpoints(folder)
 
-    def reuse(self, load: Callable[[Path], Result]) -> Result | None:
+    def reuse[Result](self, load: Callable[[Path], Result]) -> Result | None:
         """`load(folder)` if this very run has finished there and its files are intact. The folder then stays as it is.
 
         --overwrite asks for the work to be done again.
@@ -104,7 +103,7 @@ class RunFolder:
             return None
         try:
             result = load(self.path)
-        except (DamagedArchive, OSError):  # HDF5 raises the latter.
+        except DamagedArchive, OSError:  # HDF5 raises the latter.
             return None
         self._is_reused = True
         logger.info("%s holds this run, finished. Add --overwrite to do it again.", self.path)

@@ -110,7 +110,7 @@ def read_record(folder: Path) -> dict[str, Any] | None:
     """None if it is absent, damaged or in another format."""
     try:
         record = json.loads((folder / RECORD).read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, ValueError:
         return None
     match record:
         case {"command": str(), "status": str(), "settings": {}, "inputs": {}, "versions": {"kinlocus": str()}}:

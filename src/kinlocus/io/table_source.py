@@ -5,18 +5,18 @@ import io
 import lzma
 import zlib
 from collections.abc import Iterator, Mapping
+from compression import zstd
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
-import zstandard
 from isal import igzip, isal_zlib
 
 from kinlocus.errors import InputError
 
-_UNREADABLE: Any = (OSError, zlib.error, isal_zlib.error, zstandard.ZstdError, lzma.LZMAError)
+_UNREADABLE: Any = (OSError, zlib.error, isal_zlib.error, zstd.ZstdError, lzma.LZMAError)
 BGZF_HEADER = bytes.fromhex("1f8b 08 04 00000000 00 ff 0600 4243 0200")
 BGZF_END = BGZF_HEADER + bytes.fromhex("1b00 0300 00000000 00000000")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -60,7 +60,7 @@ def open_bytes(stored: Path | bytes, name: str) -> Iterator[IO[bytes]]:
             _check_bgzip_end(file, name)
             stream = igzip.open(file, "rb")
         elif magic == b"\x28\xb5\x2f\xfd":
-            stream = io.BufferedReader(_ZstandardReader(file))
+            stream = zstd.ZstdFile(file)
         elif magic.startswith(b"BZh"):
             stream = bz2.BZ2File(file)
         elif magic == b"\xfd7zX":
@@ -76,33 +76,6 @@ def _check_bgzip_end(file: IO[bytes], name: str) -> None:
     if start[:4] == BGZF_HEADER[:4] and start[12:] == b"BC" and file.read() != BGZF_END:
         raise InputError(f"{name} is truncated: bgzip's end marker is missing. Copy or download it again.")
     file.seek(0)
-
-
-class _ZstandardReader(io.RawIOBase):
-    """The library's own stream reader takes a truncated file for a complete one."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._frame = zstandard.ZstdDecompressor().decompressobj()
-        self._pending = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not self._pending:
-            compressed = (self._frame.unused_data if self._frame.eof else b"") or self._file.read(1 << 18)
-            if not compressed:
-                if not self._frame.eof:
-                    raise EOFError
-                return 0
-            if self._frame.eof:
-                self._frame = zstandard.ZstdDecompressor().decompressobj()
-            self._pending = memoryview(self._frame.decompress(compressed))
-        size = min(len(buffer), len(self._pending))
-        buffer[:size] = self._pending[:size]
-        self._pending = self._pending[size:]
-        return size
 
 
 @contextmanager

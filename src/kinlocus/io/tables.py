@@ -75,7 +75,7 @@ class Table(Header):
     def __len__(self) -> int:
         return self.frame.height
 
-    def filter(self, rows: Any) -> "Table":
+    def filter(self, rows: Any) -> Table:
         """The rows where a mask is true."""
         return replace(self, frame=self.frame.filter(rows), lines=self.lines.filter(rows))
 

@@ -50,7 +50,7 @@ class Touched(NamedTuple):
     steps: np.ndarray
 
     @classmethod
-    def empty(cls, people: int, kept: int) -> "Touched":
+    def empty(cls, people: int, kept: int) -> Touched:
         """With room to keep the rows and shifts of this many variants."""
         lists = (max(kept, 1) * (people + LANES),)
         return cls(

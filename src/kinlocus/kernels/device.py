@@ -6,13 +6,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from kinlocus.errors import InputError
-
-Item = TypeVar("Item")
 
 # More threads than this gain nothing from one GPU, and each holds a few batches in its memory.
 _GPU_USERS = threading.BoundedSemaphore(4)
@@ -73,7 +71,7 @@ def _new_core() -> Any:
 
         client: Any = make_cpu_client(asynchronous=False, num_devices=1)
         return client.devices()[0]
-    except (ImportError, TypeError):  # The call is no part of JAX's stable interface.
+    except ImportError, TypeError:  # The call is no part of JAX's stable interface.
         return _find_processor()
     finally:
         del os.environ["PJRT_NPROC"]
@@ -137,7 +135,7 @@ def pad_rows(values: np.ndarray, size: int) -> np.ndarray:
     return padded
 
 
-def pipelined(start: Callable[[Item], Any], items: Iterable[Item]) -> Iterator[tuple[Item, Any]]:
+def pipelined[Item](start: Callable[[Item], Any], items: Iterable[Item]) -> Iterator[tuple[Item, Any]]:
     """Each item with its result in NumPy. While the device works on one, the next is prepared and the last fetched."""
     import jax
 

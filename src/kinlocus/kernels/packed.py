@@ -42,7 +42,7 @@ class PeopleSubset:
     def __len__(self) -> int:
         return len(self.indices)
 
-    def where(self, flags: np.ndarray) -> "PeopleSubset":
+    def where(self, flags: np.ndarray) -> PeopleSubset:
         """Those for whom `flags`, which has an entry for each person in the file, is true."""
         return PeopleSubset(self.indices[flags[self.indices]], self.people_in_file)
 
@@ -56,7 +56,7 @@ class AlleleCounts:
     variance: np.ndarray
 
     @classmethod
-    def of_sums(cls, called: np.ndarray, total: np.ndarray, squares: np.ndarray) -> "AlleleCounts":
+    def of_sums(cls, called: np.ndarray, total: np.ndarray, squares: np.ndarray) -> AlleleCounts:
         divisor = np.maximum(called, 1)
         mean = total / divisor
         return cls(called.astype(np.int64), mean, np.maximum(squares / divisor - mean * mean, 0))

@@ -56,7 +56,7 @@ class Curves(NamedTuple):
     reach: np.ndarray
     """The largest |x| at which the departure holds."""
 
-    def take(self, chosen: np.ndarray) -> "Curves":
+    def take(self, chosen: np.ndarray) -> Curves:
         return Curves(*(field[chosen] for field in self))
 
 

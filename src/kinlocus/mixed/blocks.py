@@ -37,7 +37,7 @@ class BlockDiagonal:
     batches: tuple[np.ndarray, ...]
 
     @classmethod
-    def zeros(cls, size: int) -> "BlockDiagonal":
+    def zeros(cls, size: int) -> BlockDiagonal:
         return cls((np.zeros((size, 1, 1)),))
 
     def spans(self) -> Iterator[tuple[slice, np.ndarray]]:
@@ -57,9 +57,9 @@ class BlockDiagonal:
         diagonal = self.diagonal()
         return max(float(sum(np.vdot(batch, batch) for batch in self.batches) - diagonal @ diagonal), 0.0)
 
-    def trace_with(self, other: "BlockDiagonal") -> float:
+    def trace_with(self, other: BlockDiagonal) -> float:
         """The trace of the product with a symmetric matrix that has the same blocks."""
-        return float(sum(map(np.vdot, self.batches, other.batches)))
+        return float(sum(map(np.vdot, self.batches, other.batches, strict=True)))
 
     def __matmul__(self, values: np.ndarray) -> np.ndarray:
         product = np.empty(values.shape)
@@ -67,15 +67,15 @@ class BlockDiagonal:
             columns = values[span].reshape(*batch.shape[:2], values.size // len(values))
             out = product[span].reshape(columns.shape)
             if batch.shape[1] > PEOPLE_FOR_THREADED_ALGEBRA:
-                out[:] = list(map(_multiply_large, batch, columns))
+                out[:] = list(map(_multiply_large, batch, columns, strict=True))
             else:
                 (np.multiply if batch.shape[1] == 1 else np.matmul)(batch, columns, out=out)
         return product
 
-    def scaled(self, factor: float) -> "BlockDiagonal":
+    def scaled(self, factor: float) -> BlockDiagonal:
         return BlockDiagonal(tuple(batch * factor for batch in self.batches))
 
-    def inverse_with(self, factor: float, diagonal: np.ndarray) -> tuple["BlockDiagonal", float]:
+    def inverse_with(self, factor: float, diagonal: np.ndarray) -> tuple[BlockDiagonal, float]:
         """The inverse of `factor * self + diag(diagonal)`, and that sum's log determinant."""
         inverses, log_determinant = [], 0.0
         for span, batch in self.spans():

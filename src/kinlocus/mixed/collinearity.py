@@ -18,7 +18,7 @@ class Collinearity(NamedTuple):
     by_levels: np.ndarray
 
     @classmethod
-    def of(cls, precision: Precision, fixed_count: int) -> "Collinearity":
+    def of(cls, precision: Precision, fixed_count: int) -> Collinearity:
         root = precision.root_covariance / np.sqrt(precision.prior_variance)[:, None]
         from_data, axes = np.linalg.eigh(np.eye(len(root)) - root[:fixed_count].T @ root[:fixed_count])
         of_levels = np.linalg.qr(np.linalg.inv(root)[:, fixed_count:])[0]

@@ -66,7 +66,7 @@ class Mixture:
     column_component: np.ndarray
 
     @classmethod
-    def of(cls, components: Sequence[Component]) -> "Mixture":
+    def of(cls, components: Sequence[Component]) -> Mixture:
         rows = len(components[0].levels)
         in_blocks, group = _choose_blocks(components)
         keys = np.column_stack([components[at].levels for at in in_blocks] or [np.arange(rows)])
@@ -103,13 +103,16 @@ class Mixture:
         else:
             by_size = zip(*(core.batches for core in self.cores.values()), strict=True)
             weights = shares[list(self.cores)]
-            total = (sum(map(np.multiply, weights[1:], batches[1:]), weights[0] * batches[0]) for batches in by_size)
+            total = (
+                sum(map(np.multiply, weights[1:], batches[1:], strict=True), weights[0] * batches[0])
+                for batches in by_size
+            )
             kinship, typical = self._for_rows(BlockDiagonal(tuple(total))), self.blocks(min(self.cores))
         return replace(
             data, kinship=kinship, shares=shares, column_shares=shares[self.column_component], typical=typical
         )
 
-    def with_first_matrix(self, matrix: np.ndarray) -> "Mixture":
+    def with_first_matrix(self, matrix: np.ndarray) -> Mixture:
         """With another dense matrix in place of the first, which is dense too."""
         return Mixture.of([self.components[0]._replace(matrix=matrix), *self.components[1:]])
 

@@ -35,7 +35,7 @@ class VisitBlocks(BlockDiagonal):
         self._is_covariance = not own.any()
 
     @classmethod
-    def repeating(cls, visits: Visits, core: BlockDiagonal) -> "VisitBlocks":
+    def repeating(cls, visits: Visits, core: BlockDiagonal) -> VisitBlocks:
         return cls(visits, core, np.zeros(len(visits.unit)), np.ones(len(visits.unit)))
 
     @cached_property
@@ -69,10 +69,10 @@ class VisitBlocks(BlockDiagonal):
         shared = (self._core @ (self._visits.summing @ (gain * values))).take(self._visits.unit, axis=0)
         return own * values + gain * shared
 
-    def scaled(self, factor: float) -> "VisitBlocks":
+    def scaled(self, factor: float) -> VisitBlocks:
         return VisitBlocks(self._visits, self._core.scaled(factor), self._own * factor, self._gain)
 
-    def inverse_with(self, factor: float, diagonal: np.ndarray) -> tuple["VisitBlocks", float]:
+    def inverse_with(self, factor: float, diagonal: np.ndarray) -> tuple[VisitBlocks, float]:
         """A unit's visits act as one, at their weighted mean and with their precisions added up."""
         totals = self._visits.summing @ (1 / diagonal)
         core, log_determinant = self._core.inverse_with(factor, 1 / totals)

@@ -59,7 +59,7 @@ class LargeEffects:
     def posteriors(self, genotypes: np.ndarray) -> np.ndarray:
         """The rows of a `Posterior`; NaN where it has no clear peak."""
         by_node = [_peaks(profile, genotypes, self._prior_precision) for profile in self._profiles]
-        return np.array(list(map(self._posterior, genotypes, zip(*by_node, strict=True)))).T
+        return np.array(list(map(self._posterior, genotypes, zip(*by_node, strict=True), strict=True))).T
 
     def _posterior(self, genotypes: np.ndarray, first_peaks: Sequence[Peak | None]) -> Posterior:
         is_overwhelming = self._is_overwhelming(genotypes, first_peaks[len(first_peaks) // 2])

@@ -40,7 +40,7 @@ class Variants(NamedTuple):
     carriers: Carriers | None = None
     """Of all the rows of `genotypes`. Without them every variant costs a pass over everybody."""
 
-    def take(self, chosen: np.ndarray) -> "Variants":
+    def take(self, chosen: np.ndarray) -> Variants:
         return self._replace(rows=self.rows[chosen], means=self.means[chosen], variances=self.variances[chosen])
 
     def centred(self, people: packed.PeopleSubset) -> np.ndarray:

@@ -62,7 +62,7 @@ class NullModel:
     def has_random_effect(self) -> bool:
         return self.fit.state.sigma > 0
 
-    def with_kinship(self, kinship: Any) -> "NullModel":
+    def with_kinship(self, kinship: Any) -> NullModel:
         """The same people under a similar matrix, such as one without a chromosome.
 
         The grid is only weighted anew, unless the variance moves far, as it does when a major locus is left out.

@@ -32,7 +32,7 @@ class Precision:
         design: np.ndarray,
         prior_variance: np.ndarray,
         weighted: np.ndarray | None = None,
-    ) -> "Precision":
+    ) -> Precision:
         """`weighted` is `blocks @ design`, where the caller has it."""
         prior_sd = np.sqrt(prior_variance)
         weighted = blocks @ design if weighted is None else weighted.copy()

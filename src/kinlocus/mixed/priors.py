@@ -35,7 +35,7 @@ class Published(NamedTuple):
     standard_error: np.ndarray
     """Only the effect models use it."""
 
-    def take(self, chosen: np.ndarray) -> "Published":
+    def take(self, chosen: np.ndarray) -> Published:
         return Published(self.model, self.z[chosen], self.standard_error[chosen])
 
 
@@ -48,7 +48,7 @@ class Priors(NamedTuple):
     spread: np.ndarray
     """s, or the SD of `b / s0`."""
 
-    def take(self, chosen: np.ndarray) -> "Priors":
+    def take(self, chosen: np.ndarray) -> Priors:
         return Priors(self.model, self.centre[chosen], self.spread[chosen])
 
 

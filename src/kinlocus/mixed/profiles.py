@@ -66,7 +66,7 @@ class LevelProfile:
                 point, hessian, heights[index] = top.point, top.hessian, top.height
         return heights
 
-    def _surface(self, genotypes: np.ndarray, weighted: np.ndarray, prior_precision: float) -> "_Surface":
+    def _surface(self, genotypes: np.ndarray, weighted: np.ndarray, prior_precision: float) -> _Surface:
         shifts = weighted / self._own
         low_rank, unshifted = self.fit.precision.low_rank, genotypes - shifts
         own_moves = np.concatenate([np.broadcast_to(-shifts[:, None], (2, len(shifts), 1)), self._gap_moves], axis=2)

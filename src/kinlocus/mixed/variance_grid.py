@@ -35,7 +35,7 @@ class VarianceGrid:
     typical_noise_share: float = 0.0
 
     @classmethod
-    def of(cls, null: NullModel) -> "VarianceGrid":
+    def of(cls, null: NullModel) -> VarianceGrid:
         grid, centre, fit = null.grid, null.grid[null.centre], null.fit
         log_weights = np.array([node.log_posterior - centre.log_posterior for node in grid])
         log_weights -= np.log(np.exp(log_weights).sum())

@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 # The command line parses the right-hand types at run time; Python callers may also pass objects in memory.
 if TYPE_CHECKING:
-    FilePath: TypeAlias = Path | str
-    FilePaths: TypeAlias = FilePath | Sequence[FilePath]
-    Names: TypeAlias = str | Sequence[str]
-    FileOrData: TypeAlias = Any
+    type FilePath = Path | str
+    type FilePaths = FilePath | Sequence[FilePath]
+    type Names = str | Sequence[str]
+    type FileOrData = Any
 else:
     FilePath = FileOrData = Path
     FilePaths = list[Path]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from functools import cache
 from itertools import pairwise
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from kinlocus.options.common import flag_of
 
@@ -29,7 +29,7 @@ class Option:
     @property
     def types(self) -> list[Any]:
         """The types that it allows, other than None."""
-        is_union = get_origin(self.annotation) in (Union, UnionType)
+        is_union = isinstance(self.annotation, UnionType)
         return [kind for kind in get_args(self.annotation) if kind is not NoneType] if is_union else [self.annotation]
 
 

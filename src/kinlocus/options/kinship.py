@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
 from kinlocus.options.common import FileOrData, Names, RunOptions
 from kinlocus.options.compute import DeviceOptions
 from kinlocus.options.genotypes import GenotypeOptions
 
 if TYPE_CHECKING:
-    FilesOrData: TypeAlias = Any
+    type FilesOrData = Any
 else:
     FilesOrData = list[Path]
 

@@ -32,7 +32,7 @@ class Products:
     missing_together: np.ndarray | None = None
 
     @classmethod
-    def zeros(cls, people: int) -> "Products":
+    def zeros(cls, people: int) -> Products:
         return cls(np.zeros((people, people), dtype=np.float32))
 
     def add_features(self, features: np.ndarray) -> None:

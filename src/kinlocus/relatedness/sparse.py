@@ -38,7 +38,7 @@ class Noise:
     diagonal: float
 
     @classmethod
-    def measure(cls, ancestry: Ancestry) -> "Noise":
+    def measure(cls, ancestry: Ancestry) -> Noise:
         """From the lower tail, which relatives do not reach."""
         left, spread = ancestry.residuals(ancestry.unrelated[:400])
         called = np.count_nonzero(spread, axis=1)

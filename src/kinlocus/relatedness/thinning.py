@@ -57,7 +57,7 @@ class VariantSample:
         """The column that parts the variants into halves."""
         return self.count // 2 if self.used is None else int(np.flatnonzero(self.used)[self.count // 2])
 
-    def well_called(self, people: np.ndarray) -> "VariantSample":
+    def well_called(self, people: np.ndarray) -> VariantSample:
         """Without the variants that many of these people lack, if enough others are left."""
         calls = np.sum([np.count_nonzero(self.centred(some)[1], axis=0) for some in np.array_split(people, 8)], axis=0)
         used = calls >= _ENOUGH_FOR_ANCESTRY * np.quantile(calls[: self.count], 0.95)

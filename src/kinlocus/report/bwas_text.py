@@ -22,7 +22,7 @@ OUTCOMES_IN_DETAIL = 6
 _LINES_PRINTED, _MOST_NAMED, _PAIRS_LISTED = 5, 3, 5
 
 
-def printed(tables: "BwasTables") -> list[str]:
+def printed(tables: BwasTables) -> list[str]:
     lines = []
     outcomes = _by_outcome(tables)
     for rows in outcomes:
@@ -36,7 +36,7 @@ def printed(tables: "BwasTables") -> list[str]:
     return [*lines, *_mr_findings(tables), *(f"Take care: {each}" for each in _mr_cautions(tables)), *_no_mr(tables)]
 
 
-def findings(tables: "BwasTables") -> list[str]:
+def findings(tables: BwasTables) -> list[str]:
     """For each outcome, its count of hits, the strongest in each direction, and what the follow-ups made of them."""
     lines, limit = [], z_at(tables.threshold)
     for rows in _by_outcome(tables):
@@ -53,7 +53,7 @@ def findings(tables: "BwasTables") -> list[str]:
     return lines + _mr_findings(tables)
 
 
-def cautions(tables: "BwasTables", failures: Mapping[str, str]) -> list[str]:
+def cautions(tables: BwasTables, failures: Mapping[str, str]) -> list[str]:
     lines = failure_sentences(failures) + overlap.cautions(tables.overlap, tables.associations, tables.threshold)
     meanings = {SINGLE_LOCUS: "One locus makes", UNCONFIRMED: "The outcome's own heritability could explain"}
     for kind, meaning in meanings.items():
@@ -63,7 +63,7 @@ def cautions(tables: "BwasTables", failures: Mapping[str, str]) -> list[str]:
     return [*lines, *_no_mr(tables), *_mr_cautions(tables)]
 
 
-def methods(tables: "BwasTables", options: BwasOptions) -> str:
+def methods(tables: BwasTables, options: BwasOptions) -> str:
     results = tables.decisive
     scores, outcomes = (results[column].n_unique() for column in ("trait", "outcome"))
     variance = "summed over chromosomes" if options.variance == "chromosome" else "taken over the whole genome"
@@ -99,11 +99,11 @@ def final_models(conditional: pl.DataFrame, outcome: str) -> pl.DataFrame:
     return own.filter(pl.col("study") == pl.col("study").last())
 
 
-def _by_outcome(tables: "BwasTables") -> list[pl.DataFrame]:
+def _by_outcome(tables: BwasTables) -> list[pl.DataFrame]:
     return tables.decisive.with_columns(LABEL).partition_by("outcome", maintain_order=True)
 
 
-def _count_of_hits(tables: "BwasTables", rows: pl.DataFrame) -> str:
+def _count_of_hits(tables: BwasTables, rows: pl.DataFrame) -> str:
     evidence = rows.filter("significant")["evidence"]
     kinds = ", ".join(f"{count} {kind}" for kind, count in evidence.value_counts().sort("evidence").rows())
     stage = "" if tables.meta is None else " with its replication"
@@ -116,7 +116,7 @@ def _count_of_hits(tables: "BwasTables", rows: pl.DataFrame) -> str:
     )
 
 
-def _joint_finding(tables: "BwasTables", outcome: str, hits: int, limit: float) -> str:
+def _joint_finding(tables: BwasTables, outcome: str, hits: int, limit: float) -> str:
     models = final_models(tables.conditional, outcome)
     best = models.filter(model="representatives")
     if hits < 2 or not best["z"].count():
@@ -131,7 +131,7 @@ def _joint_finding(tables: "BwasTables", outcome: str, hits: int, limit: float) 
     )
 
 
-def _main_pairs(tables: "BwasTables") -> pl.DataFrame | None:
+def _main_pairs(tables: BwasTables) -> pl.DataFrame | None:
     """Where studies were pooled, each one's own estimate would only repeat the pooled one."""
     if tables.mr is None or (pairs := pairs_of(tables.mr)).is_empty():
         return None
@@ -139,19 +139,19 @@ def _main_pairs(tables: "BwasTables") -> pl.DataFrame | None:
     return pooled if pooled.height else pairs
 
 
-def _mr_findings(tables: "BwasTables") -> list[str]:
+def _mr_findings(tables: BwasTables) -> list[str]:
     pairs = _main_pairs(tables)
     if pairs is None:
         return []
     return mr_text.findings(pairs.with_columns(label="Mendelian randomization of " + pl.col("label")), _PAIRS_LISTED)
 
 
-def _mr_cautions(tables: "BwasTables") -> list[str]:
+def _mr_cautions(tables: BwasTables) -> list[str]:
     pairs = _main_pairs(tables)
     return [] if pairs is None else mr_text.cautions(pairs)
 
 
-def _no_mr(tables: "BwasTables") -> list[str]:
+def _no_mr(tables: BwasTables) -> list[str]:
     if tables.mr is None:
         return []
     if tables.mr.estimates.is_empty():

@@ -103,7 +103,7 @@ class ScanDigest:
         return FrameDigest(frame[best[:TOP_VARIANTS]], named, bins, by_chromosome, rare_bins)
 
     @classmethod
-    def of_table(cls, table: pl.DataFrame) -> "ScanDigest":
+    def of_table(cls, table: pl.DataFrame) -> ScanDigest:
         digest = cls()
         for frame in table.iter_slices(1 << 16):
             digest.merge(cls.of(frame))

@@ -75,7 +75,7 @@ def write_gwas_report(
     kinship: Recorded | None = None,
     prior: Recorded | None = None,
     failures: Mapping[str, str] | None = None,
-    loci: "LociReport | None" = None,
+    loci: LociReport | None = None,
 ) -> None:
     """`kinship` and `prior` are as in run.json. `failures` has the cause for each failed trait."""
     if run.path is None:
@@ -131,7 +131,7 @@ def _facts(trait: TraitReport) -> dict[str, Any]:
 
 
 def _trait_blocks(
-    trait: TraitReport, kinship: Recorded | None, loci: "LociReport | None", most_named: int, *, in_detail: bool
+    trait: TraitReport, kinship: Recorded | None, loci: LociReport | None, most_named: int, *, in_detail: bool
 ) -> list[Block]:
     stem, plots = safe_file_name(trait.name), trait_plots(trait, most_named)
 

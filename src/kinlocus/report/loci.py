@@ -51,7 +51,7 @@ class TraitLoci:
             plots["locations"] = partial(loci_figures.by_location, significant)
         return plots | {f"locus{number}": partial(self._regional, number) for number in self.leads["locus"][:regional]}
 
-    def for_page(self) -> "TraitLoci":
+    def for_page(self) -> TraitLoci:
         """Without the variants that are too rare to name, and without the loci that they lead."""
         leads = without_private(self.leads)
         is_kept = pl.col("locus").is_in(leads["locus"].implode())

@@ -23,7 +23,7 @@ def threshold(options: LocusOptions) -> str:
     return f"P at most {format_value(options.clump_p1)}"
 
 
-def finding(trait: "TraitLoci", options: LocusOptions) -> str:
+def finding(trait: TraitLoci, options: LocusOptions) -> str:
     if trait.leads.is_empty():
         return f"{trait.name}: no variant has {threshold(options)}, so there are no loci."
     best, strong = trait.leads.row(0, named=True), (trait.leads["log10_p_value"] <= -GENOME_WIDE).sum()
@@ -37,7 +37,7 @@ def finding(trait: "TraitLoci", options: LocusOptions) -> str:
     )
 
 
-def cautions(trait: "TraitLoci") -> list[str]:
+def cautions(trait: TraitLoci) -> list[str]:
     tests = {
         "log10_p_value_without_family": (
             pl.col("log10_p_value_without_family") > _SHARE_KEPT * pl.col("log10_p_value"),
@@ -53,7 +53,7 @@ def cautions(trait: "TraitLoci") -> list[str]:
     return found + private_note(trait.name, trait.leads, "lead variant", "loci.tsv")
 
 
-def methods(traits: Sequence["TraitLoci"], options: LocusOptions) -> str:
+def methods(traits: Sequence[TraitLoci], options: LocusOptions) -> str:
     if not any(trait.leads.height for trait in traits):
         return f"No variant had {threshold(options)}, so no loci were defined."
     reach = f"within {options.clump_kb:,g} kb"

@@ -71,7 +71,7 @@ class MrTables:
         makers = {"scatter": _scatter, "forest": _forest, "leave_one_out": _leave_one_out}
         return Plots({name: partial(make, self) for name, make in makers.items()})
 
-    def of(self, exposure: str | None = None, outcome: str | None = None) -> "MrTables":
+    def of(self, exposure: str | None = None, outcome: str | None = None) -> MrTables:
         """The rows of one pair that has an estimate. A name is needed only where there are several."""
         named = [pl.col(side) == name for side, name in zip(_PAIR, (exposure, outcome), strict=True) if name]
         pairs = self.diagnostics.filter(True, *named).select(_PAIR)

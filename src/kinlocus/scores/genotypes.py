@@ -29,7 +29,7 @@ class PanelGenotypes:
     def is_packed(self) -> bool:
         return self.rows.dtype == np.uint64
 
-    def take(self, variants: np.ndarray) -> "PanelGenotypes":
+    def take(self, variants: np.ndarray) -> PanelGenotypes:
         return PanelGenotypes(
             self.rows[variants], self.people, self.mean[variants], self.variance[variants], self.incomplete[variants]
         )

@@ -29,7 +29,7 @@ class Design:
     """The number of variants that heritability is spread over."""
     blocks: int = 200
 
-    def take(self, rows: np.ndarray) -> "Design":
+    def take(self, rows: np.ndarray) -> Design:
         return Design(self.ld[rows], self.weight_ld[rows], self.m, self.blocks)
 
 

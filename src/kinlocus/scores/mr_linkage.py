@@ -18,7 +18,7 @@ class Linkage:
     blocks: tuple[tuple[slice, np.ndarray], ...] = ()
 
     @staticmethod
-    def in_panel(genotypes: PanelGenotypes, chromosomes: np.ndarray, signs: np.ndarray) -> "Linkage":
+    def in_panel(genotypes: PanelGenotypes, chromosomes: np.ndarray, signs: np.ndarray) -> Linkage:
         """Signed r within each run of `chromosomes`. `signs` are -1 where effects are for the panel's other allele."""
         blocks = []
         for start, stop in pairwise([*np.flatnonzero(np.diff(chromosomes, prepend=-1)), len(chromosomes)]):

@@ -41,11 +41,11 @@ class Intercepts:
         return np.where(np.isnan(self.value), np.nan, np.linalg.norm(self.influence, axis=1))
 
     @staticmethod
-    def unknown(traits: int, strata: int = 1) -> "Intercepts":
+    def unknown(traits: int, strata: int = 1) -> Intercepts:
         nothing = np.zeros((traits, strata))
         return Intercepts(np.full(traits, np.nan), nothing, nothing, np.full(traits, np.nan))
 
-    def take(self, traits: np.ndarray) -> "Intercepts":
+    def take(self, traits: np.ndarray) -> Intercepts:
         """-1 gives an unknown one."""
         last = vars(Intercepts.unknown(1, self.shares.shape[1]))
         return Intercepts(**{name: np.concatenate([own, last[name]])[traits] for name, own in vars(self).items()})

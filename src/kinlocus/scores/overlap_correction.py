@@ -40,7 +40,7 @@ class Bias:
     """The signed SD of the part of that which the gains cause, and so repeats with every outcome."""
 
     @staticmethod
-    def none(scores: int) -> "Bias":
+    def none(scores: int) -> Bias:
         return Bias(*np.zeros((3, scores)))
 
 

@@ -32,7 +32,7 @@ class Weights:
         return len(self.offsets) - 1
 
     @staticmethod
-    def join(scores: list[tuple[np.ndarray, np.ndarray]]) -> "Weights":
+    def join(scores: list[tuple[np.ndarray, np.ndarray]]) -> Weights:
         """From each score's variants and values."""
         return Weights(
             np.cumsum([0, *(len(variants) for variants, _ in scores)], dtype=np.int64),
@@ -78,7 +78,7 @@ class Covariance:
     """[scores, independent parts, some people]: centred values, which show how uncertain the matrix is."""
     people: int
 
-    def take(self, scores: np.ndarray) -> "Covariance":
+    def take(self, scores: np.ndarray) -> Covariance:
         return Covariance(self.matrix[np.ix_(scores, scores)], self.sample[scores], self.people)
 
 

@@ -1,7 +1,8 @@
+from compression import zstd
+
 import numpy as np
 import pgenlib
 import pytest
-import zstandard
 from genotype_files import (
     NAN,
     describe_pgen,
@@ -69,7 +70,7 @@ def test_multi_allelic_sites_late_in_a_file_from_plink2(tmp_path, separator):
 def test_compressed_and_headerless_descriptions(tmp_path):
     prefix = make_pgen(tmp_path / "data", CALLS)
     clean, pvar = load(pfile=prefix), prefix.with_suffix(".pvar")
-    prefix.with_suffix(".pvar.zst").write_bytes(zstandard.compress(pvar.read_bytes()))
+    prefix.with_suffix(".pvar.zst").write_bytes(zstd.compress(pvar.read_bytes()))
     pvar.write_text("".join(f"{c} {name} 0 {at} {alt} {ref}\n" for c, at, name, alt, ref, _ in clean.variants.rows()))
     assert load(pfile=prefix).variants.equals(clean.variants)
     pvar.unlink()
@@ -102,7 +103,7 @@ def test_a_compressed_pvar_of_the_wrong_length(tmp_path):
     lines = pvar.read_bytes().splitlines(keepends=True)
     pvar.unlink()
     for wrong in (lines[:-1], [*lines, lines[-1]]):
-        pvar.with_suffix(".pvar.zst").write_bytes(zstandard.compress(b"".join(wrong)))
+        pvar.with_suffix(".pvar.zst").write_bytes(zstd.compress(b"".join(wrong)))
         with pytest.raises(InputError, match="holds 30 variants"):
             load(pfile=tmp_path / "data")
 

@@ -32,7 +32,7 @@ class Genes:
     signs: list[Sign]
     """Of the file's build, the surest first."""
 
-    def part(self, flags: np.ndarray) -> "Genes":
+    def part(self, flags: np.ndarray) -> Genes:
         """The flagged genes, with their exons."""
         exons = self.exons.filter(flags[self.exons["gene"].to_numpy()])
         renumbered = pl.Series("gene", (np.cumsum(flags) - 1)[exons["gene"].to_numpy()], pl.UInt32)

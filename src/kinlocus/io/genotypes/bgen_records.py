@@ -3,11 +3,11 @@
 import struct
 import threading
 from collections.abc import Callable, Iterator
+from compression import zstd
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import zstandard
 from isal import isal_zlib
 
 from kinlocus.errors import InputError
@@ -15,7 +15,7 @@ from kinlocus.errors import InputError
 _ZLIB, _ZSTD = 1, 2
 _FEWEST_PEOPLE_FOR_THREADS = 2000
 _SHORT, _LONG = struct.Struct("<H").unpack, struct.Struct("<I").unpack
-_DAMAGE: Any = (struct.error, ValueError, MemoryError, isal_zlib.error, zstandard.ZstdError)
+_DAMAGE: Any = (struct.error, ValueError, MemoryError, isal_zlib.error, zstd.ZstdError)
 
 
 class Record(NamedTuple):
@@ -89,7 +89,6 @@ class BgenFile:
     @contextmanager
     def probabilities(self) -> Iterator[Callable[[Record], bytes]]:
         """A function for one thread, which reads and decompresses a record's."""
-        zstd = zstandard.ZstdDecompressor()
 
         def read(record: Record) -> bytes:
             file.seek(record.start)
@@ -102,7 +101,10 @@ class BgenFile:
                 if self._compression == _ZLIB:
                     data = isal_zlib.decompress(packed, bufsize=min(size + 1, 1 << 26))
                 else:
-                    data = zstd.decompress(packed, max_output_size=size)
+                    frame = zstd.ZstdDecompressor()
+                    data = frame.decompress(packed, size + 1)
+                    if not frame.eof:
+                        raise ValueError
             except _DAMAGE:
                 raise self.damage_in(record) from None
             if len(data) != size:

@@ -60,7 +60,7 @@ class PgenSource:
         if first < self.variant_count:
             raise self._count_error(f"{first:,}")
 
-    def _chunks(self, size: int) -> Generator[Lines, None, None]:
+    def _chunks(self, size: int) -> Generator[Lines]:
         with open_bytes(self._pvar, str(self._pvar)) as stream:
             read_header(stream)
             yield from line_chunks(stream, size, self._header_lines + 1)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,7 @@ from kinlocus.kernels.packed import AlleleCounts, PeopleSubset
 
 MALE, FEMALE = 1, 2
 
-Wanted: TypeAlias = Callable[[pl.DataFrame], np.ndarray]
+type Wanted = Callable[[pl.DataFrame], np.ndarray]
 """From a block's `variants` to a flag for each one that is to be read."""
 
 
@@ -46,7 +46,7 @@ class Block:
             self._known[people.key] = count_by_carriers(self.genotypes, people, self._known[None])
         return self._known[people.key], self._known[None]
 
-    def filter(self, flags: np.ndarray) -> "Block":
+    def filter(self, flags: np.ndarray) -> Block:
         """The variants whose flag is true."""
         return self if flags.all() else Block(self.variants.filter(flags), self.genotypes[flags], self.sex)
 

@@ -80,7 +80,7 @@ class Layout:
     """Whether other columns may follow. In a .bim they would mean that an ID holds a space."""
 
     @classmethod
-    def of_bim(cls, path: Path, first: Lines) -> "Layout":
+    def of_bim(cls, path: Path, first: Lines) -> Layout:
         """A .bim may leave out the genetic distance."""
         rows = [line.split() for line in first.text.split(b"\n") if line.strip()]
         # A position in the fourth column would mean that an allele is left out instead.
@@ -89,7 +89,7 @@ class Layout:
         return cls(path, (0, 2, 1, 3, 4), 5) if is_short else cls(path, (0, 3, 1, 4, 5), 6)
 
     @classmethod
-    def of_pvar(cls, path: Path, header: str) -> "Layout":
+    def of_pvar(cls, path: Path, header: str) -> Layout:
         names, needed = header.upper().split(), ["#CHROM", "POS", "ID", "ALT", "REF"]
         if absent := [name for name in needed if name not in names]:
             raise InputError(f"{path} has no {absent[0]} column. Its header must have #CHROM, POS, ID, REF and ALT.")

@@ -65,7 +65,7 @@ class KinshipFiles:
             notes = json.loads(path.read_bytes())
             if (notes["format"], notes["format_version"]) == (FORMAT, FORMAT_VERSION):
                 return notes if notes["matrix"] == self.ending else {}
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             pass
         raise InputError(f"{path} was not written by this version of kinlocus. Run kinlocus kinship again.")
 
@@ -197,7 +197,7 @@ def _from_square_table(source: Any, name: str) -> StoredKinship:
 def _numbers(values: Any) -> np.ndarray:
     try:
         return np.asarray(values, dtype=np.float32 if getattr(values, "dtype", None) == np.float32 else np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("--grm must be a path, a square matrix of numbers, or a table of pairs.") from None
 
 

@@ -39,11 +39,11 @@ class Score:
     """The GWAS at the library's markers."""
 
     @staticmethod
-    def without_weights(facts: dict[str, Any]) -> "Score":
+    def without_weights(facts: dict[str, Any]) -> Score:
         return Score(facts, np.empty(0, np.int32), np.empty(0))
 
     @staticmethod
-    def failed(facts: dict[str, Any], problem: object) -> "Score":
+    def failed(facts: dict[str, Any], problem: object) -> Score:
         return Score.without_weights(facts | {"status": f"{FAILED}{problem}"})
 
     @property
@@ -102,7 +102,7 @@ class Library:
         folder: Path | None,
         threads: int,
         markers: Markers | None = None,
-    ) -> "Library":
+    ) -> Library:
         """At least one score must have weights. Temporary files go to `folder`."""
         weights = Weights.join([(score.variants, score.values) for score in scores])
         is_used = np.zeros(len(panel), dtype=bool)
@@ -155,7 +155,7 @@ class Library:
         facts = self.traits.row(score, named=True)
         return facts.get("scale") != STANDARDISED or bool(facts.get("n") or facts.get("median_n"))
 
-    def only(self, scores: np.ndarray) -> "Library":
+    def only(self, scores: np.ndarray) -> Library:
         if np.array_equal(scores, np.arange(len(self.weights))):
             return self
         values = None if self.panel_scores is None else self.panel_scores[:, scores]

@@ -25,7 +25,7 @@ class Markers:
     """Of rows of `variants`."""
 
     @staticmethod
-    def choose(panel: Panel, preferred: pl.Series | None = None, threads: int = 1) -> "Markers | None":
+    def choose(panel: Panel, preferred: pl.Series | None = None, threads: int = 1) -> Markers | None:
         """SNPs whose strand is plain. Those with a `preferred` ID are taken if they are enough."""
         names = panel.names.collect()
         effect, other = base_numbers(names["effect_allele"]), base_numbers(names["other_allele"])
@@ -93,7 +93,7 @@ class Contrasts:
     """Each score's row of `values`, or -1."""
 
     @staticmethod
-    def join(markers: Markers | None, of_scores: list[np.ndarray | None]) -> "Contrasts | None":
+    def join(markers: Markers | None, of_scores: list[np.ndarray | None]) -> Contrasts | None:
         has = np.array([contrasts is not None for contrasts in of_scores])
         if markers is None or not has.any():
             return None
@@ -108,7 +108,7 @@ class Contrasts:
         return pairs | {"contrasts": self.values, "contrast_rows": self.rows}
 
     @staticmethod
-    def read(variants: pl.DataFrame, array: Callable[..., np.ndarray], scores: int) -> "Contrasts":
+    def read(variants: pl.DataFrame, array: Callable[..., np.ndarray], scores: int) -> Contrasts:
         """`array` opens one of `arrays`, given its name and type."""
         r, strata = array("pair_r", np.float64), array("pair_strata", np.int64)
         noise, ld = (array(f"pair_{name}", np.float64).reshape(2, len(r)) for name in ("noise", "ld"))

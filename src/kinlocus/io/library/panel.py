@@ -51,7 +51,7 @@ class Panel:
     build: str | None
 
     @staticmethod
-    def of(variants: pl.DataFrame, genotypes: PanelGenotypes, build: str | None = None) -> "Panel":
+    def of(variants: pl.DataFrame, genotypes: PanelGenotypes, build: str | None = None) -> Panel:
         """From a table of `place` and the names."""
         return Panel(
             variants["place"].to_numpy(), variants.select(NAMES).lazy(), hash_names(variants), genotypes, build
@@ -90,7 +90,7 @@ class Panel:
         checksums = [isal_zlib.crc32(content) for content in (self.genotypes.rows.data, self.places.data, alleles)]
         return hashlib.sha256(repr((self.genotypes.rows.shape, checksums)).encode()).hexdigest()[:16]
 
-    def take(self, variants: np.ndarray, folder: Path | None) -> "Panel":
+    def take(self, variants: np.ndarray, folder: Path | None) -> Panel:
         """Some variants, with their genotypes in a temporary file in `folder`."""
         genotypes, step = self.genotypes, _CELLS_AT_ONCE // self.genotypes.people + 1
         rows = spill((genotypes.rows[variants[at : at + step]] for at in range(0, len(variants), step)), folder)

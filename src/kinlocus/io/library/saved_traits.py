@@ -28,7 +28,7 @@ class SavedTraits:
     def load(self, source: str | None) -> Score | None:
         try:
             return read_archive(path, [Score]) if (path := self._path(source)) else None
-        except (FileNotFoundError, DamagedArchive):  # a machine that loses power can leave it torn
+        except FileNotFoundError, DamagedArchive:  # a machine that loses power can leave it torn
             return None
 
     def remove(self) -> None:

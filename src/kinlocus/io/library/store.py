@@ -50,14 +50,14 @@ def _is_unchanged(data: Path, folder: Path) -> bool:
         if new | {"data": old["data"]} != old or names != {file.name for file in earlier.iterdir()}:
             return False
         return all(filecmp.cmp(data / name, earlier / name, shallow=False) for name in names)
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return False
 
 
 def _remove_unused_data(folder: Path) -> None:
     try:
         in_use = json.loads((folder / DESCRIPTION).read_bytes())["data"] if (folder / DESCRIPTION).exists() else None
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return
     for data in folder.glob(f"{_DATA_PREFIX}*"):
         if data.name != in_use:
@@ -114,7 +114,7 @@ def open_library(source: Any) -> Library:
         return _read(folder / Path(description["data"]).name, description)
     except InputError:
         raise
-    except (json.JSONDecodeError, UnicodeDecodeError):
+    except json.JSONDecodeError, UnicodeDecodeError:
         raise InputError(f"{folder / DESCRIPTION} is damaged. Copy the library again, or build it anew.") from None
     except (OSError, ValueError, KeyError, TypeError, EOFError, pl.exceptions.PolarsError) as error:
         raise InputError(f"The library {folder} is damaged ({error}). Copy it again, or build it anew.") from None

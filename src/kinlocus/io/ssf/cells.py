@@ -42,7 +42,7 @@ def extract_text(
             break
     starts = np.append(0, ends[:-1] + 1)
     cuts = frame.height * np.arange(1, len(names) + 1)
-    *columns, fixed = map(TextColumn, np.split(starts, cuts), np.split(ends - starts, cuts))
+    *columns, fixed = map(TextColumn, np.split(starts, cuts), np.split(ends - starts, cuts), strict=True)
     return text, dict(zip(names, columns, strict=True)), fixed
 
 

@@ -53,17 +53,17 @@ class Cells:
     def __contains__(self, quantity: str) -> bool:
         return quantity in self._sources
 
-    def of(self, table: Table) -> "Cells":
+    def of(self, table: Table) -> Cells:
         """Another batch of the same file."""
         return Cells(table, self._sources, self._notation)
 
-    def without(self, quantities: Collection[str]) -> "Cells":
+    def without(self, quantities: Collection[str]) -> Cells:
         sources = {quantity: source for quantity, source in self._sources.items() if quantity not in quantities}
         keys = keys_in(sources)
         kept = [name for name in self.table.columns if column_key(name) in keys]
         return Cells(replace(self.table, columns=kept, frame=self.table.frame[kept]), sources, self._notation)
 
-    def filter(self, rows: pl.Series | np.ndarray) -> "Cells":
+    def filter(self, rows: pl.Series | np.ndarray) -> Cells:
         return self if rows.all() else self.of(self.table.filter(rows))
 
     def raw(self, quantity: str) -> pl.Series:

@@ -58,7 +58,7 @@ class Dialect:
     columns: Columns = field(default_factory=dict)
     scale: str | None = None
     build: str | None = None
-    complete: Callable[["Dialect", Header], "Dialect"] | None = None
+    complete: Callable[[Dialect, Header], Dialect] | None = None
     """For a dialect whose columns depend on the file."""
 
     def fits(self, keys: list[str]) -> bool:

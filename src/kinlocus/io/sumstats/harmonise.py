@@ -51,7 +51,7 @@ class VariantIndex:
         matching.index_ids(self._keys[0], self._table)
 
     @staticmethod
-    def without_alleles(ids: pl.Series, places: np.ndarray) -> "VariantIndex":
+    def without_alleles(ids: pl.Series, places: np.ndarray) -> VariantIndex:
         """Any alleles match, so `locate` tells only which variant is meant."""
         hashes = np.zeros((3, len(ids)), dtype=np.uint64)
         hashes[0] = _hashes(ids)

@@ -176,13 +176,13 @@ class SumstatsFile:
         is_ssf = self.table.find("base_pair_location") is not None
         return {str(code): name for code, name in enumerate(["X", "Y", "MT"], first)} if is_ssf else {}
 
-    def _join(self, parts: list["_Batch"]) -> Sumstats:
+    def _join(self, parts: list[_Batch]) -> Sumstats:
         rows = self._bound_z(pl.concat(part.rows for part in parts), parts)
         read = Sumstats(rows, pl.concat(part.dropped for part in parts), sum(part.count for part in parts))
         self._check_count(read)
         return read
 
-    def _bound_z(self, rows: pl.DataFrame, parts: list["_Batch"]) -> pl.DataFrame:
+    def _bound_z(self, rows: pl.DataFrame, parts: list[_Batch]) -> pl.DataFrame:
         """A P of 0 says only that z is beyond any other in the file."""
         if not (count := rows["z"].is_infinite().sum()):
             return rows
@@ -224,7 +224,7 @@ class _Batch:
     largest_z: float
 
     @staticmethod
-    def of(rows: pl.DataFrame, count: int) -> "_Batch":
+    def of(rows: pl.DataFrame, count: int) -> _Batch:
         dropped = rows.clear()
         if rows["reason"].count():
             rows, dropped = rows.filter(rows["reason"].is_null()), rows.filter(rows["reason"].is_not_null())

@@ -122,7 +122,7 @@ def described_size(file: SumstatsFile) -> StatedSize:
     def total(key: str) -> float | None:
         try:
             return max(sum(float(sample[key]) for sample in samples or ()), 0) or None
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             return None
 
     return StatedSize(total("sample_size"), total("case_count"), total("control_count"))

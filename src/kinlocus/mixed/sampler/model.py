@@ -43,10 +43,10 @@ class Model:
         covariates = self.covariates
         return np.c_[np.ones(len(covariates)), (covariates - covariates.mean(axis=0)) / covariates.std(axis=0)]
 
-    def split(self, head: np.ndarray) -> "Head":
+    def split(self, head: np.ndarray) -> Head:
         return split_head(head, 1 + self.covariates.shape[1], self.level_count, len(self.components))
 
-    def parameters(self, head: np.ndarray) -> "Parameters":
+    def parameters(self, head: np.ndarray) -> Parameters:
         """From a head of [parameters, ...] to the user's units."""
         effect, *rest = self.split(np.asarray(head, float))
         coefficients, log_gaps, log_sds, log_residual_sd = (np.moveaxis(part, 0, -1) for part in rest)
@@ -119,7 +119,7 @@ class Draws:
     def divergences(self) -> int:
         return int(self.diverging.sum())
 
-    def uncentred(self, mean_dosage: float) -> "Draws":
+    def uncentred(self, mean_dosage: float) -> Draws:
         """With the baseline at no copy of the effect allele. Cut points and an intercept have opposite signs."""
         shift = mean_dosage * self.effect[..., None]
         return replace(self, baseline=self.baseline + (-shift if self.residual_sd.size else shift))

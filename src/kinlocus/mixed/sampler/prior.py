@@ -21,12 +21,12 @@ class EffectPrior:
     model: str | None = field(metadata={"static": True})
 
     @classmethod
-    def of(cls, count: int, prior_sd: float = 1.0, published: priors.Priors | None = None) -> "EffectPrior":
+    def of(cls, count: int, prior_sd: float = 1.0, published: priors.Priors | None = None) -> EffectPrior:
         model, centre, spread = published or (None, np.full(count, np.nan), np.ones(count))
         known = ~np.isnan(centre)
         return cls(np.full(count, prior_sd**-2), known, np.where(known, centre, 0), np.where(known, spread, 1), model)
 
-    def take(self, chosen: Any) -> "EffectPrior":
+    def take(self, chosen: Any) -> EffectPrior:
         return jax.tree.map(lambda numbers: numbers[chosen], self)
 
     def log_density(self, effects: Any, xp: Any = np) -> Any:

@@ -83,7 +83,7 @@ class Sampler:
         self._device = "core" if is_small else settings.device
         self._layout = run_pilot(model, self._standard, self._device, self._widths[1] * settings.chains, self._rng)
 
-    def fork(self, stream: int, threads: int, components: Sequence[Component] | None = None) -> "Sampler":
+    def fork(self, stream: int, threads: int, components: Sequence[Component] | None = None) -> Sampler:
         """With its own random numbers, and perhaps similar components, such as kinship without one chromosome."""
         other = copy.copy(self)
         other._settings = replace(self._settings, threads=threads)

@@ -40,7 +40,7 @@ class Guide:
 class Plot:
     """Shows itself in a notebook. `save` writes a file, and `to_matplotlib` gives a figure to edit."""
 
-    def grid(self) -> list[list["Chart"]]:
+    def grid(self) -> list[list[Chart]]:
         raise NotImplementedError
 
     def scene(self) -> Scene:
@@ -80,9 +80,9 @@ class Plot:
 class Panels(Plot):
     """Rows of charts, with their plotting areas aligned. Give equal `x.limits` to those that share an axis."""
 
-    rows: list[list["Chart"]]
+    rows: list[list[Chart]]
 
-    def grid(self) -> list[list["Chart"]]:
+    def grid(self) -> list[list[Chart]]:
         return self.rows
 
 
@@ -98,7 +98,7 @@ class Chart(Plot):
         self.marks: list[Mark | Guide] = []
         self.colour_scale: tuple[float, str] | None = None
 
-    def grid(self) -> list[list["Chart"]]:
+    def grid(self) -> list[list[Chart]]:
         return [[self]]
 
     def points(

@@ -12,7 +12,7 @@ class Plots(Mapping[str, Plot]):
         self._makers = dict(makers or {})
 
     @classmethod
-    def by_trait(cls, traits: Mapping[str, "Plots | Mapping[str, Callable[[], Plot]]"]) -> "Plots":
+    def by_trait(cls, traits: Mapping[str, Plots | Mapping[str, Callable[[], Plot]]]) -> Plots:
         """With several traits, each name starts with its trait, as in "stage.qq"."""
         makers = {}
         for trait, own in traits.items():
@@ -20,7 +20,7 @@ class Plots(Mapping[str, Plot]):
                 makers[f"{trait}.{name}" if len(traits) > 1 else name] = make
         return cls(makers)
 
-    def __or__(self, other: "Plots") -> "Plots":
+    def __or__(self, other: Plots) -> Plots:
         return Plots(self._makers | other._makers)
 
     def __getitem__(self, name: str) -> Plot:

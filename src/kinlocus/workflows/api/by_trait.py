@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from kinlocus.errors import InputError
 from kinlocus.report.charts import Plots
 from kinlocus.workflows.api.result import Result
 
-Part = TypeVar("Part", bound=Result)
-
 
 @dataclass(frozen=True, repr=False)
-class ByTrait(Result, Generic[Part]):
+class ByTrait[Part: Result](Result):
     traits: dict[str, Part]
     failures: dict[str, str]
     """The cause for each trait that has no result."""

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 from kinlocus.errors import FitError, InputError
 from kinlocus.options.introspection import describe_options
@@ -12,12 +12,8 @@ from kinlocus.workflows.api.arguments import check_call, checked
 from kinlocus.workflows.api.documentation import docstring, flags_note, public_signature
 from kinlocus.workflows.api.notebook_bars import bars_in_notebook
 
-Parameters = ParamSpec("Parameters")
-Options = TypeVar("Options")
-Result = TypeVar("Result")
 
-
-def command(
+def command[**Parameters, Options, Result](
     options_class: Callable[Parameters, Options],
 ) -> Callable[[Callable[[Options], Result]], Callable[Parameters, Result]]:
     """The decorated workflow takes the fields of `options_class` as its arguments.

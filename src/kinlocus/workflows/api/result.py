@@ -35,7 +35,7 @@ class Result:
                 tables.setdefault(name, None)
         return {name: table for name, table in tables.items() if not name.startswith("_")}
 
-    def _gwas_tables(self) -> dict[str, "SsfOutput"]:
+    def _gwas_tables(self) -> dict[str, SsfOutput]:
         """By name, the summary statistics that it stands for where a command takes a GWAS."""
         return {}
 

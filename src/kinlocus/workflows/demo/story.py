@@ -31,7 +31,7 @@ class Chapter:
     def lines(self) -> list[str]:
         cells = [self.table.columns, *self.table.fill_null("").rows()]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        table = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+        table = ["  " + "  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells]
         remarks = [line for remark in self.remarks for line in textwrap.wrap(remark, _WIDTH)]
         return [self.title, *textwrap.wrap(self.opening, _WIDTH), "", *_commands(self.steps), "", *table, "", *remarks]
 

@@ -28,7 +28,7 @@ _SECONDS_IN_A_TASK, _MOST_ITEMS_IN_A_TASK = 0.7, 16
 
 
 @contextmanager
-def connect(address: str, inputs: list[Path], run: RunFolder) -> Iterator["Cluster"]:
+def connect(address: str, inputs: list[Path], run: RunFolder) -> Iterator[Cluster]:
     try:
         from distributed import Client
     except ImportError:

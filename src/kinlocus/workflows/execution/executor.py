@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from kinlocus.errors import InputError
 from kinlocus.io.checkpoints import Checkpoints, warn_again
@@ -15,16 +15,12 @@ from kinlocus.parallel import ordered_map, thread_count
 
 logger = logging.getLogger(__name__)
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Options = TypeVar("Options")
-
 
 class Executor(Protocol):
     @property
     def is_remote(self) -> bool: ...
 
-    def map(
+    def map[Item, Result](
         self, work: Callable[[Item], Result], items: Iterable[Item], on_worker: Callable[[], Callable[[Item], Result]]
     ) -> AbstractContextManager[Iterator[Result]]:
         """The results in order. Work stops when the context ends.
@@ -40,7 +36,7 @@ class Threads:
     def __init__(self, count: int) -> None:
         self._count = count
 
-    def map(
+    def map[Item, Result](
         self, work: Callable[[Item], Result], items: Iterable[Item], on_worker: object
     ) -> AbstractContextManager[Iterator[Result]]:
         return closing(ordered_map(work, items, self._count))
@@ -62,7 +58,7 @@ def open_executor(run: RunFolder, options: Any, inputs: Iterable[Path] = ()) -> 
         yield cluster
 
 
-def with_absolute_paths(options: Options) -> Options:
+def with_absolute_paths[Options](options: Options) -> Options:
     """For a worker, whose working directory is its own."""
 
     def absolute(value: Any) -> Any:
@@ -75,7 +71,7 @@ def with_absolute_paths(options: Options) -> Options:
 
 
 @contextmanager
-def finish_parts(
+def finish_parts[Result](
     run: RunFolder,
     executor: Executor,
     parts: Iterable[tuple[str, Callable[[], Result]]],

@@ -55,7 +55,7 @@ class TraitFacts(NamedTuple):
     metadata: SsfMetadata
 
     @staticmethod
-    def of(fitted: FittedTrait, build: str | None) -> "TraitFacts":
+    def of(fitted: FittedTrait, build: str | None) -> TraitFacts:
         trait, fit = fitted
         unit = "people" if trait.person_count == len(trait.people) else "visits"
         levels = pl.DataFrame({"level": trait.levels, unit: trait.counts}, {"level": pl.String, unit: pl.Int64})
@@ -108,7 +108,7 @@ class Summary(NamedTuple):
     loci: LociResult | None
 
     @staticmethod
-    def read(folder: Path) -> "Summary":
+    def read(folder: Path) -> Summary:
         return read_archive(folder / SUMMARY_FILE, _STORED_CLASSES)
 
     def result(self, folder: Path, options: GwasOptions, inputs: dict[str, Any]) -> GwasResult:

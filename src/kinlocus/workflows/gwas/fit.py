@@ -61,7 +61,7 @@ class TraitFit:
         return vars(self) | {"null": to_arrays(self.null)}
 
     @staticmethod
-    def of(content: dict[str, Any]) -> "TraitFit":
+    def of(content: dict[str, Any]) -> TraitFit:
         return TraitFit(from_arrays(content["null"]), content["people"], content["kinship_rows"], content["parameters"])
 
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from copy import copy
 from functools import partial
-from itertools import chain, islice
+from itertools import batched, chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -99,7 +99,7 @@ def plan_scan(source: GenotypeSource, variant_filter: VariantFilter) -> tuple[Pl
 
 def _ranges(source: GenotypeSource, variant_filter: VariantFilter, plan: Plan) -> Iterator[Range]:
     parts = variant_filter.parts(source, plan.part_size)
-    return (Range(*pair) for pair in enumerate(iter(lambda: list(islice(parts, plan.parts_in_range)), [])))
+    return (Range(*pair) for pair in enumerate(map(list, batched(parts, plan.parts_in_range, strict=False))))
 
 
 class RangeScanner:

@@ -195,7 +195,7 @@ class SavedFit:
         path = self._folder / name
         try:
             content = read_archive(path)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             raise InputError(
                 f"--null-fit: {path} is not there. Name the folder of a gwas run with --null-only or --save-null."
             ) from None
@@ -248,7 +248,9 @@ def _other_data(ours: dict[str, Any], theirs: dict[str, Any]) -> str | None:
     if (changed := differ("covariates")).any():
         return f"values of the covariate {ours['covariate_names'][changed.argmax()]}"
     groups = ours["groups"], theirs["groups"]
-    if list(groups[0]) != list(groups[1]) or not all(map(np.array_equal, *(one.values() for one in groups))):
+    if list(groups[0]) != list(groups[1]) or not all(
+        map(np.array_equal, *(one.values() for one in groups), strict=True)
+    ):
         return f"random intercepts: it has {listed(groups[1])}"
     return None
 

@@ -57,7 +57,7 @@ def open_part(folder: Path) -> ScanPart:
     check_tables(folder, record)
     try:
         return ScanPart(folder, record, Summary.read(folder))
-    except (FileNotFoundError, DamagedArchive):
+    except FileNotFoundError, DamagedArchive:
         raise InputError(f"{folder / SUMMARY_FILE} is missing or damaged. Run that scan again.") from None
 
 

@@ -4,7 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -25,7 +25,6 @@ from kinlocus.workflows.kinship.sampling import VariantSampler
 
 logger = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 Features = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 MOST_PEOPLE_FOR_DENSE = 2000
@@ -53,7 +52,7 @@ class KinshipVariants:
         self._filter = VariantFilter(options)
         self._maf = options.maf or 0
 
-    def map(
+    def map[Result](
         self, work: Callable[[Block, AlleleCounts], Result], size: int, threads: int, also: Wanted | None = None
     ) -> Iterator[Result]:
         """The results of `work` on each block that has such variants, in file order."""

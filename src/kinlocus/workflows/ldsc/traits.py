@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -27,7 +26,6 @@ from kinlocus.workflows.inputs.gwas_files import GwasFile, open_gwas_files
 
 logger = logging.getLogger(__name__)
 
-Made = TypeVar("Made")
 
 _LIMITS = {
     "m": (1, 10**12),
@@ -115,7 +113,7 @@ class Traits:
         intercept = 1.0 if self._options.no_intercept else file.numbers["intercept_h2"]
         return Trait(file.name, values, intercept, _sample_prevalence(file, values), file.numbers["pop_prev"])
 
-    def each(self, files: list[GwasFile], use: Callable[[Trait], Made]) -> Iterator[Made]:
+    def each[Made](self, files: list[GwasFile], use: Callable[[Trait], Made]) -> Iterator[Made]:
         """Reads and uses a few traits at a time. One that fails is left out, unless all do."""
         _ = self.ld.index  # built once, before the threads start
 

@@ -20,7 +20,7 @@ _IS_MINOR = pl.col("effect_allele_frequency") <= 0.5
 class CarrierTables:
     """Takes each block of genotypes, and then adds its tables to `loci`."""
 
-    def __init__(self, carriers: "Carriers", leave_out: int, loci: TraitLoci, options: LocusOptions) -> None:
+    def __init__(self, carriers: Carriers, leave_out: int, loci: TraitLoci, options: LocusOptions) -> None:
         self._carriers, self._loci, self._options = carriers, loci, options
         self.places = loci.leads["place"].to_numpy()
         self._awaited = AwaitedHits(loci.leads, np.arange(loci.leads.height), carriers.people)

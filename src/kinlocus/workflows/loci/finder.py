@@ -43,7 +43,7 @@ class Candidate:
     hits: pl.DataFrame
     people: PeopleSubset | None
     """Those in whom LD is measured."""
-    carriers: "Carriers | None" = None
+    carriers: Carriers | None = None
     leave_out: int = 0
     """How many of its loci to test without each carrier family: those of the rarest alleles."""
 

@@ -92,7 +92,7 @@ class McmcResult(ByTrait[TraitPosteriors]):
                 )
 
     @staticmethod
-    def _read(folder: Path) -> "McmcResult":
+    def _read(folder: Path) -> McmcResult:
         traits, failures = read_archive(folder / SUMMARY_FILE, [TraitPosteriors])
         for name, trait in traits.items():
             if trait.variants.height:

@@ -66,11 +66,11 @@ class Cohort:
         """`step`, `lost` and `remaining`, starting from the genotyped people."""
         return pl.DataFrame(self.steps, schema=list(Step._fields), orient="row")
 
-    def restricted(self, indices: np.ndarray, reason: str) -> "Cohort":
+    def restricted(self, indices: np.ndarray, reason: str) -> Cohort:
         """Without the people who are not among `indices`. The reason reads like "Not in the kinship matrix"."""
         return self._keeping(np.isin(self.person, indices), reason)
 
-    def _keeping(self, flags: np.ndarray, reason: str) -> "Cohort":
+    def _keeping(self, flags: np.ndarray, reason: str) -> Cohort:
         """With the rows whose flag is true. Steps count people, who are lost with their last visit."""
         kept = replace(self, rows=self.rows[flags[self.rows]])
         left = kept.people
@@ -81,7 +81,7 @@ class Cohort:
             logger.info("%s: %d people lost (%s), %d left.", reason, len(lost), examples(self.ids[lost]), len(left))
         return replace(kept, steps=(*self.steps, Step(reason, self.steps[-1].remaining - len(left), len(left))))
 
-    def with_covariates(self, names: Sequence[str], matrix: np.ndarray, alleles: Sequence[str] = ()) -> "Cohort":
+    def with_covariates(self, names: Sequence[str], matrix: np.ndarray, alleles: Sequence[str] = ()) -> Cohort:
         """With more covariates, from a matrix with a row for each person in the file and NaN where unknown.
 
         Variants come with their effect `alleles`.

@@ -50,7 +50,7 @@ class Relatedness:
     """Ancestry that was removed and so must be covariates: names, and a row for each person in the file."""
     on_grm_scale: bool = True
     """Whether heritability can be compared with that from a GRM."""
-    others: tuple["Relatedness", ...] = ()
+    others: tuple[Relatedness, ...] = ()
     """The further matrices of --grm. Each covers at least `people`."""
     built: dict[str, Any] | None = field(default=None, repr=False)
     """For a matrix that was built here, the plain arrays that `built_matrix` takes. A run stores them."""

@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -25,8 +24,6 @@ from kinlocus.workflows.inputs.outcome import read_outcome
 from kinlocus.workflows.mr.instruments import NOT_IN_PANEL, in_panel, with_outcome
 
 logger = logging.getLogger(__name__)
-
-Read = TypeVar("Read")
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,7 @@ class Studies:
         outcomes = self._each(self._outcomes, lambda study: self._read_outcome(study, panel, exposures))
         return [pair for own in zip(*outcomes, strict=True) for pair in own]
 
-    def _each(self, studies: list[_Study], read: Callable[[_Study], Read]) -> list[Read]:
+    def _each[Read](self, studies: list[_Study], read: Callable[[_Study], Read]) -> list[Read]:
         results = []
         for study in studies:
             try:

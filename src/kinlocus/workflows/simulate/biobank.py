@@ -90,7 +90,7 @@ def simulate_biobank(options: SimulateBiobankOptions) -> SimulatedBiobank:
         sample = PeopleSubset(rng.choice(population, options.people, replace=False), population)
         people = pl.DataFrame({"iid": [f"P{number + 1}" for number in range(options.people)]})
         calls = ordered_map(lambda chunk: pack(decode(chunk.genotypes, sample)), chunks, threads)
-        genotypes = store_genotypes(run, "panel", people, map(Block, map(variant_table, chunks), calls))
+        genotypes = store_genotypes(run, "panel", people, map(Block, map(variant_table, chunks), calls, strict=True))
         frequency = np.concatenate([count_alleles(chunk.genotypes, everyone).mean for chunk in chunks]) / 2
         truth = _truth(model, effects, intercept)
         studies = ordered_map(lambda at: _gwas(variants, frequency, z[at], sizes[at]), range(len(z)), threads)
