@@ -28,11 +28,11 @@ from kinlocus.version import VERSION
 
 logger = logging.getLogger(__name__)
 
-# The first two halve the time to compile at little cost in speed. Our own threads take whole batches.
 _COMPILER_OPTIONS: dict[str, Any] = {
-    "xla_backend_optimization_level": 1,
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_cpu_multi_thread_eigen": False,
+    "xla_backend_optimization_level": 1,  # compiles sooner, at little cost in speed
+    "xla_cpu_multi_thread_eigen": False,  # Our own threads take whole batches.
+    # YNNPACK's sums are no faster here, and with them the heap grows to gigabytes.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
 _MOST_FILES = 200
 _CHECKSUM_BYTES = 32
