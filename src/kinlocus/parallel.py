@@ -1,9 +1,11 @@
 """Threads over a stream of work, in bounded memory."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 
 
 def thread_count(requested: int | None) -> int:
@@ -28,3 +30,14 @@ def ordered_map[Item, Result](
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def once[Result](make: Callable[[], Result]) -> Callable[[], Result]:
+    """The first thread to ask makes it, and the others wait for that one."""
+    lock, remembered = threading.Lock(), cache(make)
+
+    def made() -> Result:
+        with lock:
+            return remembered()
+
+    return made

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import polars as pl
 import pytest
@@ -292,3 +295,15 @@ def test_leaving_out_a_chromosome_with_a_major_locus_equals_a_fit_without_it(chr
         found, expected = scan(whole.with_kinship(kinship), tested), scan(fitted(kinship), tested)
         assert np.abs((found.posterior_mean - expected.posterior_mean) / expected.posterior_sd).max() < 0.1
         assert found.posterior_sd == pytest.approx(expected.posterior_sd, rel=0.08)
+
+
+def test_a_scanner_is_freed_without_the_garbage_collector():
+    """A scan makes one for each chromosome, and each holds several dense matrices."""
+    scanner = scanner_of(null_of(sibships(SIZES, 1, seed=0), "stage"))
+    watched = weakref.ref(scanner)
+    gc.disable()
+    try:
+        del scanner
+        assert watched() is None
+    finally:
+        gc.enable()

@@ -1,7 +1,7 @@
 """Every variant's test and posterior, from one null fit."""
 
 import math
-import threading
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from kinlocus.mixed.population_scale import PopulationScale
 from kinlocus.mixed.priors import Priors, Published, conflicts, to_priors
 from kinlocus.mixed.variance_grid import VarianceGrid
 from kinlocus.normal_tail import neg_log10_p
+from kinlocus.parallel import once
 
 LARGEST_VIF = 50
 """A variant of which the covariates leave less than 1 part in this many is not tested."""
@@ -77,7 +78,7 @@ class Scanner:
         self, null: NullModel, people: packed.PeopleSubset, prior_sd: float = 1.0, device: str = "cpu", threads: int = 1
     ) -> None:
         """`people` are the null model's, in the order of its input. `threads` share the fits for large effects."""
-        fit, data, self._threads = null.fit, null.data, threads
+        fit, data = null.fit, null.data
         self._null, self._people = null, packed.PeopleSubset(people.indices[null.order], people.people_in_file)
         self._population_scale, grid = PopulationScale(null), VarianceGrid.of(null)
         self._departures = Departures(data, fit) if data.level_count else None
@@ -108,8 +109,8 @@ class Scanner:
             float(fit.precision.diagonal.sum()),
             0.0 if self._departures else scale_freedom(fit),
         )
-        self._large_effects: LargeEffects | None = None
-        self._lock = threading.Lock()
+        # Nothing may refer back to the scanner, or its matrices would wait for the garbage collector.
+        self._large = once(partial(LargeEffects, null, self._setting.prior_precision, threads))
         self._informed = InformedScanner(
             null, self._people, self._setting, (self._bulk, self._whole), self._departures, self._large, self._large_z()
         )
@@ -261,12 +262,6 @@ class Scanner:
         is_distant = proper & ~(np.abs(score) < _LARGE_Z * np.sqrt(variance))
         refitted[-1, is_distant] = log_tail_mass[is_distant]
         return refitted
-
-    def _large(self) -> LargeEffects:
-        with self._lock:
-            if self._large_effects is None:
-                self._large_effects = LargeEffects(self._null, self._setting.prior_precision, self._threads)
-            return self._large_effects
 
     def _is_separated(self, variants: Variants) -> np.ndarray:
         """Whether the genotypes never fall, or never rise, from one level to the next."""

@@ -105,6 +105,11 @@ class TraitScan:
             }
         )
 
+    def start_again(self) -> None:
+        """Before another pass in the file's order, which is no sign that the file is unsorted."""
+        with self._lock:
+            self._dropped.clear()
+
     def _scanner(self, chromosome: str | None) -> Scanner:
         key = chromosome if chromosome in self._left_out else None
         with self._lock:

@@ -44,7 +44,8 @@ class CarrierTables:
             table, count = self._carriers.without_families(lead, is_minor, beta or 0, self._options.leave_out_families)
             return table.with_columns(locus=pl.lit(locus, pl.Int64), carrier_families=count)
 
-        self._families += ordered_map(retest, leads.filter(pl.col("locus").is_in(self._retested)).rows(), threads)
+        in_file_order = leads.filter(pl.col("locus").is_in(self._retested)).sort("at")
+        self._families += ordered_map(retest, in_file_order.rows(), threads)
 
     def finish(self) -> None:
         loci = self._loci

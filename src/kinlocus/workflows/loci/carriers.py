@@ -30,6 +30,7 @@ class Carriers:
         self._trait, self._scan, self._everybody, self._relatedness = trait, scan, everybody, relatedness
         people, self._person = np.unique(trait.people, return_inverse=True)
         self.people = PeopleSubset(people, everybody.height)
+        scan.start_again()
 
     def by_level(self, genotypes: np.ndarray, effect_is_minor: np.ndarray) -> pl.DataFrame:
         """For each `row` of the genotypes and each `level`: the `people` with a call, `carriers` and `homozygous`."""
