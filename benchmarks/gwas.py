@@ -141,6 +141,11 @@ def whole_study(work: Path) -> None:
         show(f"570 people, {variants:,} variants", ours(cohort(work, 570, variants, "realistic"), "stage", None))
 
 
+def largest_dense(work: Path) -> None:
+    """The most people for whom the default is a dense matrix, with each chromosome left out."""
+    show("2,000 people, 500,000 variants", ours(cohort(work, 2000, 500_000), "stage", None))
+
+
 CASES = {
     "small": partial(with_levels, 570, 50_000),
     "families": partial(with_levels, 570, 4_000_000),
@@ -150,6 +155,7 @@ CASES = {
     "large-quantitative": partial(quantitative, 20_000, 600_000),
     "formats": formats,
     "whole-study": whole_study,
+    "largest-dense": largest_dense,
 }
 
 
