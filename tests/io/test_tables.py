@@ -1,6 +1,8 @@
 import bz2
 import gzip
+import lzma
 from compression import zstd
+from contextlib import suppress
 
 import pandas as pd
 import polars as pl
@@ -64,12 +66,22 @@ def test_saved_forms_give_the_clean_table(tmp_path, form, expected):
     assert_clean(read_table(write(tmp_path, FORMS[form]), expected=expected))
 
 
-@pytest.mark.parametrize("compress", [gzip.compress, zstd.compress, bz2.compress])
+@pytest.mark.parametrize("compress", [gzip.compress, zstd.compress, bz2.compress, lzma.compress])
 def test_compressed_in_several_members_and_truncated(tmp_path, compress):
     content = compress(CLEAN[:30].encode()) + compress(CLEAN[30:].encode())
     assert_clean(read_table(write(tmp_path, content)))
     with pytest.raises(InputError, match="truncated"):
         read_table(write(tmp_path, content[:-6]))
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
+def test_a_damaged_later_member_is_never_taken_for_the_end(tmp_path, compress):
+    first, second = compress(b"id\tp\na\t1\n"), compress(b"".join(b"v%d\t2\n" % row for row in range(30)))
+    assert len(read_table(write(tmp_path, first + second + bytes(8)))) == 31
+    for at in range(len(second)):
+        with suppress(InputError):
+            damaged = second[:at] + bytes([second[at] ^ 0x10]) + second[at + 1 :]
+            assert len(read_table(write(tmp_path, first + damaged))) == 31
 
 
 def test_workbook_keeps_small_numbers_and_leading_zeros(tmp_path):

@@ -4,7 +4,7 @@ import bz2
 import io
 import lzma
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from compression import zstd
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +19,7 @@ from kinlocus.errors import InputError
 _UNREADABLE: Any = (OSError, zlib.error, isal_zlib.error, zstd.ZstdError, lzma.LZMAError)
 BGZF_HEADER = bytes.fromhex("1f8b 08 04 00000000 00 ff 0600 4243 0200")
 BGZF_END = BGZF_HEADER + bytes.fromhex("1b00 0300 00000000 00000000")
+_COMPRESSED_BYTES = 1 << 16
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -62,9 +63,9 @@ def open_bytes(stored: Path | bytes, name: str) -> Iterator[IO[bytes]]:
         elif magic == b"\x28\xb5\x2f\xfd":
             stream = zstd.ZstdFile(file)
         elif magic.startswith(b"BZh"):
-            stream = bz2.BZ2File(file)
+            stream = io.BufferedReader(_Streams(file, bz2.BZ2Decompressor))
         elif magic == b"\xfd7zX":
-            stream = lzma.LZMAFile(file)  # noqa: SIM115
+            stream = io.BufferedReader(_Streams(file, lzma.LZMADecompressor))
         with stream:
             yield stream
 
@@ -76,6 +77,32 @@ def _check_bgzip_end(file: IO[bytes], name: str) -> None:
     if start[:4] == BGZF_HEADER[:4] and start[12:] == b"BC" and file.read() != BGZF_END:
         raise InputError(f"{name} is truncated: bgzip's end marker is missing. Copy or download it again.")
     file.seek(0)
+
+
+class _Streams(io.RawIOBase):
+    """pbzip2 and cat put several streams in a file. `BZ2File` and `LZMAFile` take a damaged one for its end."""
+
+    def __init__(self, file: IO[bytes], decompressor: Callable[[], Any]) -> None:
+        self._file, self._new, self._stream = file, decompressor, decompressor()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = b""
+        while not data:
+            compressed = b""
+            if self._stream.eof:
+                if not (compressed := self._stream.unused_data or self._file.read(_COMPRESSED_BYTES)).strip(b"\0"):
+                    if self._file.read().strip(b"\0"):
+                        raise OSError("it has a run of zeros between two streams")
+                    return 0
+                self._stream = self._new()
+            elif self._stream.needs_input and not (compressed := self._file.read(_COMPRESSED_BYTES)):
+                raise EOFError
+            data = self._stream.decompress(compressed, len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
 
 
 @contextmanager
