@@ -35,6 +35,12 @@ def model(folder: Path) -> list[object]:
     return ["--bfile", folder / "cohort", "--pheno", folder / "phenotypes.tsv", *trait]
 
 
+def dense(folder: Path) -> Path:
+    if not (out := folder / "dense").exists():
+        timed([*KINLOCUS, "kinship", "--bfile", folder / "cohort", "--method", "grm", "--out", out])
+    return out
+
+
 def differences(outs: list[Path], table: str) -> None:
     first, second = (read(out / table) for out in outs)
     gaps = ((first["posterior_mean"] - second["posterior_mean"]) / first["posterior_sd"]).abs()
@@ -44,9 +50,7 @@ def differences(outs: list[Path], table: str) -> None:
 def scan(people: int, variants: int, kinship: str, work: Path) -> None:
     folder = cohort(work, people, variants)
     print(f"gwas, {people:,} people, {variants:,} variants, {kinship} kinship")
-    if kinship == "dense" and not (folder / "dense").exists():
-        timed([*KINLOCUS, "kinship", "--bfile", folder / "cohort", "--method", "grm", "--out", folder / "dense"])
-    given = [] if kinship == "built" else ["--grm", folder / kinship]
+    given = [] if kinship == "built" else ["--grm", dense(folder) if kinship == "dense" else folder / kinship]
     differences(on_both(folder, "gwas", *model(folder), *given), "stage.tsv.gz")
 
 
@@ -65,8 +69,7 @@ def sampler(count: int, work: Path) -> None:
     folder = cohort(work, 570, 50_000)
     print(f"mcmc, 570 people, {count} variants")
     if not (folder / "scan").exists():
-        timed([*KINLOCUS, "kinship", "--bfile", folder / "cohort", "--out", folder / "dense"])
-        timed([*KINLOCUS, "gwas", *model(folder), "--grm", folder / "dense", "--out", folder / "scan"])
+        timed([*KINLOCUS, "gwas", *model(folder), "--grm", dense(folder), "--out", folder / "scan"])
     scanned = read(folder / "scan" / "stage.tsv.gz")
     largest_p = scanned["p_value"].drop_nulls().sort()[count - 1]
     differences(on_both(folder, "mcmc", folder / "scan", "--p", largest_p), "stage.tsv")
